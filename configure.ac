@@ -1,0 +1,28 @@
+AC_INIT([Weft], [0.1.0], [], [weft])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-pax])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_USE_SYSTEM_EXTENSIONS
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+# Ranks never load hwloc to start: only the tools, and fabrics that need it, do.
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0], [],
+    [AC_MSG_ERROR([hwloc is missing: install libhwloc-dev (hwloc-devel on RHEL)])])
+
+WEFT_OPTIONAL([pmix], [pmix.h], [libpmix-dev], [pmix])
+WEFT_OPTIONAL([verbs], [infiniband/verbs.h], [libibverbs-dev])
+WEFT_OPTIONAL([rdmacm], [rdma/rdma_cma.h], [librdmacm-dev])
+WEFT_OPTIONAL([udapl], [dat2/udat.h], [libdapl-dev])
+WEFT_OPTIONAL([psm2], [psm2.h], [libpsm2-dev])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_ECHO(["
+Weft $PACKAGE_VERSION will be installed in $prefix, with:$weft_summary"])

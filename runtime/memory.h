@@ -1,0 +1,31 @@
+/* Bookkeeping memory. When there is none the job ends with a message, so callers need not check. */
+#ifndef WEFT_RUNTIME_MEMORY_H
+#define WEFT_RUNTIME_MEMORY_H
+
+#include <stddef.h>
+
+#define weft_container_of(pointer, type, member)                                                   \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define weft_countof(array) (sizeof(array) / sizeof *(array))
+
+/* All three are released with free, and never return NULL. */
+__attribute__((malloc, returns_nonnull)) void *weft_alloc(size_t bytes);
+__attribute__((malloc, returns_nonnull)) void *weft_alloc_zeroed(size_t count, size_t each);
+__attribute__((returns_nonnull)) void *weft_realloc(void *old, size_t count, size_t each);
+
+static inline size_t weft_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t weft_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t weft_round_up(size_t bytes, size_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}
+
+#endif
