@@ -1,0 +1,32 @@
+mpi_sources += mpi/entry.h mpi/error.h mpi/handle.c mpi/handle.h mpi/info.h mpi/object.h \
+    mpi/comm/comm.h mpi/comm/group.h \
+    mpi/types/datatype.h
+
+mpi_header_parts = mpi/include/constants.h mpi/include/types.h mpi/calls.def mpi/types/calls.def \
+    mpi/comm/calls.def mpi/p2p/calls.def mpi/coll/calls.def mpi/rma/calls.def mpi/io/calls.def
+mpi_header_inputs = mpi/include/mpi.h.in mpi/include/join.awk $(mpi_header_parts)
+EXTRA_DIST += $(mpi_header_inputs) mpi/exports.map
+
+join_mpi_header = $(AWK) -v root=$(top_srcdir) -f $(top_srcdir)/mpi/include/join.awk
+include/mpi.h include/mpi-abi/mpi.h: $(mpi_header_inputs)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(join_mpi_header) -v standard=$(@D:include%=%) \
+	    $(top_srcdir)/mpi/include/mpi.h.in > $@.new && mv $@.new $@
+
+abi_includedir = $(includedir)/mpi-abi
+nodist_include_HEADERS = include/mpi.h
+nodist_abi_include_HEADERS = include/mpi-abi/mpi.h
+BUILT_SOURCES += include/mpi.h include/mpi-abi/mpi.h
+CLEANFILES += include/mpi.h include/mpi-abi/mpi.h
+
+# The same sources give both binary interfaces.
+lib_LTLIBRARIES += libmpi.la libmpi_abi.la
+mpi_link_flags = -Wl,--version-script=$(top_srcdir)/mpi/exports.map
+
+libmpi_la_SOURCES = $(mpi_sources)
+libmpi_la_LIBADD = libcore.la
+libmpi_la_LDFLAGS = $(mpi_link_flags) -version-info 12:0:0
+
+libmpi_abi_la_SOURCES = $(mpi_sources)
+libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -DMPI_ABI
+libmpi_abi_la_LIBADD = libcore.la
+libmpi_abi_la_LDFLAGS = $(mpi_link_flags) -version-info 1:0:0

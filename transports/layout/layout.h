@@ -2,7 +2,10 @@
 #ifndef WEFT_LAYOUT_H
 #define WEFT_LAYOUT_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
 
 /* One element of a datatype, flattened: immutable, and counted by reference. */
 struct weft_layout;
@@ -20,6 +23,13 @@ static inline struct weft_buffer weft_plain_buffer(const void *base, size_t byte
     return (struct weft_buffer){(void *)base, bytes, NULL};
 }
 
+/* Adds an offset to a base that may be NULL, as it is where a datatype holds absolute addresses. */
+static inline char *weft_displace(const void *base, ptrdiff_t offset)
+{
+    return (char *)((uintptr_t)base + (uintptr_t)offset);
+}
+
+/* Both accept NULL. */
 void weft_layout_retain(struct weft_layout *layout);
 void weft_layout_release(struct weft_layout *layout);
 
@@ -29,5 +39,23 @@ void weft_unpack(const struct weft_buffer *to, size_t offset, const void *in, si
 
 /* Copies the first `bytes` of one stream over those of another. */
 void weft_buffer_copy(const struct weft_buffer *to, const struct weft_buffer *from, size_t bytes);
+
+/* Lists where a range of the stream lies, in order, in at most *count pieces. Sets *count to the
+ * number used and returns the bytes that they cover. Never touches the buffer's memory, so `base`
+ * may be another process's address or an offset in a file. Pieces are in the host's byte order. */
+size_t weft_buffer_pieces(const struct weft_buffer *buffer, size_t offset, size_t bytes,
+                          struct iovec *pieces, size_t *count);
+
+/* The buffer touches nothing outside [base + *low, base + *high). False if those overflow. */
+bool weft_buffer_span(const struct weft_buffer *buffer, ptrdiff_t *low, ptrdiff_t *high);
+
+/* The mean length of the layout's contiguous pieces. */
+size_t weft_layout_piece_bytes(const struct weft_layout *layout);
+
+/* A form that holds no pointer and suits any host. It lasts as long as the layout. */
+const void *weft_layout_serial(struct weft_layout *layout, size_t *bytes);
+
+/* The first reference to a layout made from a serial form, or NULL if that is malformed. */
+struct weft_layout *weft_layout_parse(const void *serial, size_t bytes);
 
 #endif

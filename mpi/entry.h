@@ -1,0 +1,45 @@
+/* How an entry point is declared and defined. Each folder lists its calls in a calls.def, one a
+ * line, which its sources include and from which mpi.h is made:
+ *
+ *     WEFT_CALL(int, MPI_Comm_rank, (MPI_Comm comm, int *rank))
+ *
+ *     WEFT_API(MPI_Comm_rank, MPI_Comm comm, int *rank)
+ *     {
+ *         WEFT_ENTER;
+ *         struct weft_comm *self;
+ *         if (!weft_check_comm(comm, &self) || !weft_check_pointer(rank, "rank"))
+ *             return weft_raise(self);
+ *         ...
+ *     }
+ *
+ * The library never calls its own MPI_ or PMPI_ names: forms of a call share a static body. */
+#ifndef WEFT_MPI_ENTRY_H
+#define WEFT_MPI_ENTRY_H
+
+#include "mpi/include/constants.h"
+#include "mpi/include/types.h"
+#include "runtime/message.h"
+#include "transports/engine/lock.h"
+
+#define WEFT_CALL(type, name, parameters)                                                          \
+    __attribute__((visibility("default"))) type P##name parameters;
+
+/* Begins the definition of PMPI_x, and makes MPI_x its weak alias. */
+#define WEFT_API_RETURNING(type, name, ...)                                                        \
+    extern __typeof__(P##name) name                                                                \
+        __attribute__((weak, alias("P" #name), visibility("default")));                            \
+    type P##name(__VA_ARGS__)
+#define WEFT_API(name, ...)                                                                        \
+    extern __typeof__(P##name) name                                                                \
+        __attribute__((weak, alias("P" #name), visibility("default")));                            \
+    int P##name(__VA_ARGS__)
+
+/* Opens an entry point: names the call for messages, and holds the lock until it returns. */
+#define WEFT_ENTER                                                                                 \
+    weft_current_call = &__func__[1];                                                              \
+    WEFT_LOCK_SCOPE
+
+/* Marks the declaration of a variable, so that code reaches it without the offset table. */
+#define WEFT_INTERNAL __attribute__((visibility("hidden")))
+
+#endif

@@ -1,0 +1,55 @@
+/* How an entry point fails. A check returns false after recording an error class and a reason for
+ * this thread; the entry point then returns what weft_raise returns. */
+#ifndef WEFT_MPI_ERROR_H
+#define WEFT_MPI_ERROR_H
+
+#include "mpi/object.h"
+
+__attribute__((cold)) WEFT_PRINTF(2) void weft_record_error(int class, const char *format, ...);
+
+/* Records an error, and is false. */
+#define weft_misuse(class, ...) (weft_record_error(class, __VA_ARGS__), false)
+
+/* A check in one expression. */
+#define weft_require(condition, class, ...)                                                        \
+    (weft_likely(condition) || weft_misuse(class, __VA_ARGS__))
+
+/* Records that a handle names nothing, or that MPI is not running. `what` is "communicator". */
+__attribute__((cold)) void weft_record_bad_handle(int class, const char *what, uint32_t number,
+                                                  uint32_t null_number);
+
+/* The class that stands for a failure below mpi/, whose reason is already recorded. */
+__attribute__((cold)) int weft_class_of(weft_status status);
+
+static inline bool weft_check_status(weft_status status)
+{
+    return weft_require(status == WEFT_OK, weft_class_of(status), "%s", weft_reason());
+}
+
+static inline bool weft_check_pointer(const void *pointer, const char *name)
+{
+    return weft_require(pointer != NULL, MPI_ERR_ARG, "the argument '%s' is NULL.", name);
+}
+
+static inline bool weft_check_count(MPI_Count count)
+{
+    return weft_require(count >= 0, MPI_ERR_COUNT, "the count %lld is negative.", (long long)count);
+}
+
+/* For calls that take no handle: passes between MPI_Init and MPI_Finalize. */
+bool weft_check_running(void);
+
+/* The class that this thread recorded last. */
+int weft_recorded_class(void);
+
+/* Hands the recorded error to the object's handler, and returns its code if the job goes on.
+ * NULL stands for an error that belongs to no object. */
+__attribute__((cold)) int weft_raise_on(struct weft_object *object);
+
+struct weft_comm;
+static inline int weft_raise(struct weft_comm *comm)
+{
+    return weft_raise_on((struct weft_object *)comm);
+}
+
+#endif

@@ -1,0 +1,127 @@
+/* Datatypes, and the checks that turn (address, count, datatype) into a buffer. */
+#ifndef WEFT_MPI_DATATYPE_H
+#define WEFT_MPI_DATATYPE_H
+
+#include "mpi/error.h"
+#include "transports/layout/layout.h"
+
+/* With its size, this says how to compute with a predefined type. */
+enum weft_arithmetic {
+    WEFT_NOT_A_NUMBER, /* MPI_PACKED, MPI_WCHAR, and derived types */
+    WEFT_RAW_BYTE,
+    WEFT_SIGNED,
+    WEFT_UNSIGNED,
+    WEFT_LOGICAL,
+    WEFT_REAL,      /* IEEE, of 2, 4, 8 or 16 bytes */
+    WEFT_LONG_REAL, /* long double */
+    WEFT_COMPLEX,
+    WEFT_LONG_COMPLEX,
+    WEFT_PAIR /* for MPI_MINLOC and MPI_MAXLOC */
+};
+
+struct weft_datatype {
+    struct weft_object object;
+    size_t size;
+    ptrdiff_t lb, extent, true_lb, true_extent;
+    struct weft_layout *layout; /* never NULL */
+    bool predefined, committed;
+    bool dense; /* any number of them are their packed stream, which starts at true_lb */
+
+    /* The one predefined type that it is made of, a pair counting as one; NULL if several. */
+    struct weft_datatype *basic;
+    enum weft_arithmetic arithmetic;
+    struct weft_datatype *pair[2]; /* of a WEFT_PAIR: the types of its value and of its index */
+
+    /* The rest is for mpi/types/. */
+    bool sticky_lb, sticky_ub; /* set by resizing, and not by the data */
+    size_t alignment;
+    size_t elements;
+    const char *unportable; /* names a part that has no form common to all hosts */
+    struct weft_recipe *recipe;
+};
+
+/* Predefined types by the low byte of their handles. Only dense ones have a handle here. */
+struct weft_plain_type {
+    uint32_t handle, size;
+};
+extern WEFT_INTERNAL struct weft_plain_type weft_plain_types[256];
+extern WEFT_INTERNAL struct weft_datatype *weft_named_types[256];
+
+static inline struct weft_datatype *weft_datatype_find(uint32_t number)
+{
+    struct weft_datatype *type = weft_named_types[number & 0xff];
+    if (weft_likely(type != NULL && type->object.handle == number))
+        return type;
+    return weft_handle_find(&weft_objects[WEFT_DATATYPE], number);
+}
+
+/* Passes any datatype, committed or not. */
+static inline bool weft_check_datatype(MPI_Datatype handle, struct weft_datatype **type)
+{
+    *type = weft_datatype_find(weft_number_of(handle));
+    if (weft_likely(*type != NULL))
+        return true;
+    weft_record_bad_handle(MPI_ERR_TYPE, "datatype", weft_number_of(handle),
+                           weft_number_of(MPI_DATATYPE_NULL));
+    return false;
+}
+
+/* Passes a datatype that may be used to communicate. */
+static inline bool weft_check_committed(MPI_Datatype handle, struct weft_datatype **type)
+{
+    return weft_check_datatype(handle, type) &&
+           weft_require((*type)->committed, MPI_ERR_TYPE,
+                        "the datatype is not committed. Call MPI_Type_commit first.") &&
+           weft_require((*type)->unportable == NULL, MPI_ERR_TYPE,
+                        "%s cannot be converted between the byte orders of this job's hosts. "
+                        "Use a type of fixed format, such as MPI_DOUBLE.",
+                        (*type)->unportable);
+}
+
+/* The buffer of arguments that are already checked. It borrows the type's layout. */
+static inline struct weft_buffer weft_typed_buffer(const void *address, size_t count,
+                                                   const struct weft_datatype *type)
+{
+    if (weft_likely(type->dense))
+        return weft_plain_buffer(weft_displace(address, type->true_lb), count * type->size);
+    return (struct weft_buffer){(void *)address, count * type->size,
+                                count * type->size == 0 ? NULL : type->layout};
+}
+
+/* Whether an address is above NULL and is not MPI_IN_PLACE, in one comparison. */
+static inline bool weft_is_ordinary_address(const void *address)
+{
+    return (uintptr_t)address + 1 > 2;
+}
+
+/* Checks all three arguments. MPI_IN_PLACE fails: test for it first where it may be. */
+bool weft_check_any_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
+                           struct weft_buffer *buffer);
+
+/* The same, with the common case inline. */
+static inline bool weft_check_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
+                                     struct weft_buffer *buffer)
+{
+    struct weft_plain_type plain = weft_plain_types[weft_number_of(handle) & 0xff];
+    if (weft_unlikely(plain.handle != weft_number_of(handle) || (uint64_t)count > INT32_MAX ||
+                      !weft_is_ordinary_address(address)))
+        return weft_check_any_buffer(address, count, handle, buffer);
+    *buffer = weft_plain_buffer(address, (size_t)count * plain.size);
+    return true;
+}
+
+static inline struct weft_datatype *weft_datatype_retain(struct weft_datatype *type)
+{
+    type->object.references++;
+    return type;
+}
+
+void weft_datatype_release(struct weft_datatype *type);
+
+/* The basic elements in so many bytes of the type's stream; MPI_UNDEFINED if that splits one. */
+MPI_Count weft_datatype_elements_in(const struct weft_datatype *type, size_t bytes);
+
+/* The bytes of the stream that so many basic elements take. */
+size_t weft_datatype_bytes_of(const struct weft_datatype *type, size_t elements);
+
+#endif
