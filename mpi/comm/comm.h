@@ -8,11 +8,10 @@
 
 enum { WEFT_TAG_UB = INT_MAX };
 
-/* A communicator owns the contexts from its own up to WEFT_CONTEXTS further. */
+/* A communicator owns WEFT_CONTEXTS contexts, from its own on. Each odd one is for a team. */
 enum {
-    WEFT_CONTEXT_COLLECTIVE = 1, /* and the next two: the team's */
-    WEFT_CONTEXT_CREATION = 4,   /* exchanges that make communicators */
-    WEFT_CONTEXT_SPARE = 5,      /* and the rest: for the window or file that owns it */
+    WEFT_CONTEXT_CREATION = 2, /* exchanges among some members that make communicators */
+    WEFT_CONTEXT_SPARE = 4,    /* and the rest: for the window or file that owns it */
     WEFT_CONTEXTS = 8
 };
 

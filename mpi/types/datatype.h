@@ -2,22 +2,9 @@
 #ifndef WEFT_MPI_DATATYPE_H
 #define WEFT_MPI_DATATYPE_H
 
+#include "coll/kernels.h"
 #include "mpi/error.h"
 #include "transports/layout/layout.h"
-
-/* With its size, this says how to compute with a predefined type. */
-enum weft_arithmetic {
-    WEFT_NOT_A_NUMBER, /* MPI_PACKED, MPI_WCHAR, and derived types */
-    WEFT_RAW_BYTE,
-    WEFT_SIGNED,
-    WEFT_UNSIGNED,
-    WEFT_LOGICAL,
-    WEFT_REAL,      /* IEEE, of 2, 4, 8 or 16 bytes */
-    WEFT_LONG_REAL, /* long double */
-    WEFT_COMPLEX,
-    WEFT_LONG_COMPLEX,
-    WEFT_PAIR /* for MPI_MINLOC and MPI_MAXLOC */
-};
 
 struct weft_datatype {
     struct weft_object object;
@@ -29,8 +16,7 @@ struct weft_datatype {
 
     /* The one predefined type that it is made of, a pair counting as one; NULL if several. */
     struct weft_datatype *basic;
-    enum weft_arithmetic arithmetic;
-    struct weft_datatype *pair[2]; /* of a WEFT_PAIR: the types of its value and of its index */
+    enum weft_element element; /* that type, as the reduction kernels know it */
 
     /* The rest is for mpi/types/. */
     bool sticky_lb, sticky_ub; /* set by resizing, and not by the data */
