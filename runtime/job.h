@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct weft_job_key {
     uint8_t bytes[16];
@@ -22,7 +23,9 @@ struct weft_job {
     int application;        /* which program of "A : B" this is */
     bool swaps_bytes;       /* this rank is big-endian, and some other is not */
     struct weft_job_key key;
+    uint32_t number; /* random, and no secret */
     const char *host;
+    pid_t launcher; /* an ancestor of all this node's ranks, for PR_SET_PTRACER */
 };
 
 /* Complete once weft_job_join has succeeded. */
@@ -30,7 +33,11 @@ extern struct weft_job weft_job;
 
 weft_status weft_job_join(void);
 
-/* Offers a value, once a key, for other ranks to fetch after the next fence. */
+/* Takes the same time wherever the bytes differ. */
+bool weft_job_key_matches(const struct weft_job_key *offered);
+
+/* Offers a value, once a key, for any rank to fetch after the next fence. A key is up to 32
+ * letters, digits, dots and dashes. */
 weft_status weft_job_publish(const char *key, const void *value, size_t bytes);
 
 /* Returns when every rank has called it. */
@@ -41,6 +48,11 @@ weft_status weft_job_fetch(int rank, const char *key, void **value, size_t *byte
 
 /* The host of any rank, for messages. */
 const char *weft_job_host_of(int rank);
+
+/* Has mpirun remove files when the job ends, however it ends: those that match a glob(3) pattern,
+ * were made by this user since the job began, and are open in no process.
+ * Call it before making them. Other launchers offer no such service. */
+void weft_job_remove_at_end(const char *pattern);
 
 /* Tells the launcher that this rank has finalized. */
 void weft_job_leave(void);

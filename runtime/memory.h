@@ -2,16 +2,30 @@
 #ifndef WEFT_RUNTIME_MEMORY_H
 #define WEFT_RUNTIME_MEMORY_H
 
+#include "runtime/status.h"
+
 #include <stddef.h>
+#include <string.h>
 
 #define weft_container_of(pointer, type, member)                                                   \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define weft_countof(array) (sizeof(array) / sizeof *(array))
 
-/* All three are released with free, and never return NULL. */
+/* All four are released with free, and never return NULL. */
 __attribute__((malloc, returns_nonnull)) void *weft_alloc(size_t bytes);
 __attribute__((malloc, returns_nonnull)) void *weft_alloc_zeroed(size_t count, size_t each);
 __attribute__((returns_nonnull)) void *weft_realloc(void *old, size_t count, size_t each);
+__attribute__((returns_nonnull)) WEFT_PRINTF(1) char *weft_format(const char *format, ...);
+
+/* A copy, with a NUL after it so that copied text is a string. */
+static inline void *weft_copy(const void *source, size_t bytes)
+{
+    char *copy = weft_alloc(bytes + 1);
+    if (bytes > 0)
+        memcpy(copy, source, bytes);
+    copy[bytes] = '\0';
+    return copy;
+}
 
 static inline size_t weft_min(size_t a, size_t b)
 {
