@@ -1,0 +1,165 @@
+/* In each tree no range lies inside another, so starts and ends are in the same order, and a plain
+ * search tree finds ranges that cover, lie in or overlap a given one. */
+#include "transports/engine/pin_cache.h"
+
+#include "runtime/memory.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Adapters have room for a bounded number of registrations, which all ranks share. */
+enum { MOST_CACHED = 4096 };
+
+static struct weft_list by_age = {&by_age, &by_age};
+static size_t cached_count;
+
+static uintptr_t start_of(const void *pin)
+{
+    return (uintptr_t)((const struct weft_pin *)pin)->start;
+}
+
+static uintptr_t end_of(const void *pin)
+{
+    return start_of(pin) + ((const struct weft_pin *)pin)->bytes;
+}
+
+static int covered_by(const void *range, const void *pin)
+{
+    return start_of(range) < start_of(pin) ? -1 : end_of(range) > end_of(pin);
+}
+
+static int covering(const void *range, const void *pin)
+{
+    return -covered_by(pin, range);
+}
+
+static struct weft_pin *find(const struct weft_pin *range, int (*how)(const void *, const void *))
+{
+    struct weft_pin **found = tfind(range, &range->domain->trees[range->writable], how);
+    return found ? *found : NULL;
+}
+
+static void unpin_if_unwanted(struct weft_pin *pin)
+{
+    if (pin->users || pin->cached)
+        return;
+    pin->domain->unpin(pin->domain, pin);
+    free(pin);
+}
+
+static void forget(struct weft_pin *pin)
+{
+    tdelete(pin, &pin->domain->trees[pin->writable], covered_by);
+    weft_list_remove(&pin->by_age);
+    cached_count--;
+    pin->cached = false;
+    unpin_if_unwanted(pin);
+}
+
+static void forget_overlapping(uintptr_t start, uintptr_t end)
+{
+    for (struct weft_list *node = by_age.next, *next; node != &by_age; node = next) {
+        struct weft_pin *pin = weft_container_of(node, struct weft_pin, by_age);
+        next = node->next;
+        if (start_of(pin) < end && start < end_of(pin))
+            forget(pin);
+    }
+}
+
+static void remember(struct weft_pin *pin)
+{
+    for (struct weft_pin *inner; (inner = find(pin, covering));)
+        forget(inner);
+    if (cached_count >= MOST_CACHED)
+        weft_pin_evict();
+    if (!tsearch(pin, &pin->domain->trees[pin->writable], covered_by))
+        return;
+    weft_list_append(&by_age, &pin->by_age);
+    cached_count++;
+    pin->cached = true;
+}
+
+static struct weft_pin *find_fresh(const struct weft_pin *range)
+{
+    for (struct weft_pin *pin; (pin = find(range, covered_by));) {
+        pin->users++;
+        if (!weft_pages_still_watched(&pin->pages))
+            forget(pin);
+        weft_pin_sweep();
+        if (pin->cached) {
+            weft_list_remove(&pin->by_age);
+            weft_list_append(&by_age, &pin->by_age);
+            return pin;
+        }
+        weft_pin_release(pin);
+    }
+    return NULL;
+}
+
+weft_status weft_pin_acquire(struct weft_pin_domain *domain, const void *memory, size_t bytes,
+                             bool writable, struct weft_pin **pin)
+{
+    size_t page = (size_t)getpagesize(), lead = (uintptr_t)memory & (page - 1);
+    struct weft_pin range = {.start = (char *)memory - lead,
+                             .bytes = weft_round_up(lead + bytes, page),
+                             .writable = writable,
+                             .domain = domain,
+                             .users = 1};
+    if ((*pin = find_fresh(&range)))
+        return WEFT_OK;
+
+    bool watched =
+        weft_pages_watch(&range.pages, start_of(&range), end_of(&range), forget_overlapping);
+    weft_pin_sweep();
+
+    struct weft_pin *fresh = weft_alloc(sizeof *fresh);
+    *fresh = range;
+    weft_status status;
+    do
+        status = domain->pin(domain, fresh);
+    while (status == WEFT_NO_MEMORY && weft_pin_evict());
+    if (status != WEFT_OK) {
+        free(fresh);
+        return status;
+    }
+    if (watched)
+        remember(fresh);
+    *pin = fresh;
+    return WEFT_OK;
+}
+
+void weft_pin_release(struct weft_pin *pin)
+{
+    pin->users--;
+    unpin_if_unwanted(pin);
+}
+
+bool weft_pin_evict(void)
+{
+    for (struct weft_list *node = by_age.next; node != &by_age; node = node->next) {
+        struct weft_pin *pin = weft_container_of(node, struct weft_pin, by_age);
+        if (!pin->users) {
+            forget(pin);
+            return true;
+        }
+    }
+    return false;
+}
+
+void weft_pin_sweep(void)
+{
+    weft_pages_changes(forget_overlapping);
+}
+
+void weft_pin_domain_close(struct weft_pin_domain *domain)
+{
+    for (struct weft_list *node = by_age.next, *next; node != &by_age; node = next) {
+        struct weft_pin *pin = weft_container_of(node, struct weft_pin, by_age);
+        next = node->next;
+        if (pin->domain == domain)
+            forget(pin);
+    }
+    if (!cached_count)
+        weft_pages_unwatch_all();
+}
