@@ -28,7 +28,7 @@ harness := $(OUT)/objects/harness/runner.o $(OUT)/objects/harness/checks.o $(rep
 
 # A file with no test in it holds helpers, and is always linked.
 files_in = $(wildcard $(SOURCE)/test/$1/*.c)
-helpers_in = $(shell grep -LE '^[A-Z_]*TESTS?[(]' $(call files_in,$1) </dev/null | grep '\.c$$')
+helpers_in = $(shell grep -Lw -e TEST -e FULL_TEST $(call files_in,$1) </dev/null | grep '\.c$$')
 chosen_in = $(if $(ONLY),$(sort $(filter $(ONLY),$(call files_in,$1)) $(call helpers_in,$1)),\
     $(call files_in,$1))
 objects_of = $(patsubst $(SOURCE)/test/%.c,$(OUT)/objects/%.o,$(call chosen_in,$1))
