@@ -3,6 +3,7 @@
 #include "test/harness/runner.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 int world_rank, world_size;
 bool test_threads;
@@ -39,6 +40,7 @@ static void end_job(const struct test_case *test, const struct test_result *resu
     fprintf(stderr, "%s:%d: %s.%s failed on rank %d of %d: %s\n", result->file, result->line,
             test->suite, test->name, world_rank, world_size, result->text);
     MPI_Abort(MPI_COMM_WORLD, 1);
+    abort(); /* another library's MPI_Abort may return */
 }
 
 int main(int argc, char **argv)
