@@ -11,6 +11,9 @@
 /* Adapters have room for a bounded number of registrations, which all ranks share. */
 enum { MOST_CACHED = 4096 };
 
+/* Small enough that registering one piece overlaps moving the last. */
+enum { PIECE_BYTES = 4 * WEFT_PIN_CHUNK_BYTES };
+
 static struct weft_list by_age = {&by_age, &by_age};
 static size_t cached_count;
 
@@ -97,35 +100,54 @@ static struct weft_pin *find_fresh(const struct weft_pin *range)
     return NULL;
 }
 
-weft_status weft_pin_acquire(struct weft_pin_domain *domain, const void *memory, size_t bytes,
-                             bool writable, struct weft_pin **pin)
+static void cover(struct weft_pin *pin, char *memory, size_t bytes)
 {
     size_t page = (size_t)getpagesize(), lead = (uintptr_t)memory & (page - 1);
-    struct weft_pin range = {.start = (char *)memory - lead,
-                             .bytes = weft_round_up(lead + bytes, page),
-                             .writable = writable,
-                             .domain = domain,
-                             .users = 1};
-    if ((*pin = find_fresh(&range)))
-        return WEFT_OK;
+    pin->start = memory - lead;
+    pin->bytes = weft_round_up(lead + bytes, page);
+}
 
-    bool watched =
-        weft_pages_watch(&range.pages, start_of(&range), end_of(&range), forget_overlapping);
-    weft_pin_sweep();
+/* Pieces overlap by a chunk's length, so that every chunk lies in the piece where it starts. */
+static void cover_piece(struct weft_pin *pin, const struct weft_chunk *chunk)
+{
+    size_t offset = (size_t)((char *)chunk->memory - (char *)chunk->message);
+    size_t from = offset - offset % PIECE_BYTES;
+    size_t to = weft_max(from + PIECE_BYTES + WEFT_PIN_CHUNK_BYTES, offset + chunk->bytes);
+    cover(pin, (char *)chunk->message + from, weft_min(to, chunk->message_bytes) - from);
+}
 
-    struct weft_pin *fresh = weft_alloc(sizeof *fresh);
-    *fresh = range;
+static weft_status pin_range(const struct weft_pin *range, struct weft_pin **pin)
+{
+    *pin = weft_alloc(sizeof **pin);
+    **pin = *range;
     weft_status status;
     do
-        status = domain->pin(domain, fresh);
+        status = range->domain->pin(range->domain, *pin);
     while (status == WEFT_NO_MEMORY && weft_pin_evict());
-    if (status != WEFT_OK) {
-        free(fresh);
-        return status;
-    }
-    if (watched)
-        remember(fresh);
-    *pin = fresh;
+    if (status != WEFT_OK)
+        free(*pin);
+    return status;
+}
+
+static bool watch(struct weft_pin *range)
+{
+    bool watched =
+        weft_pages_watch(&range->pages, start_of(range), end_of(range), forget_overlapping);
+    weft_pin_sweep();
+    return watched;
+}
+
+weft_status weft_pin_acquire(struct weft_pin_domain *domain, const struct weft_chunk *chunk,
+                             bool writable, struct weft_pin **pin)
+{
+    struct weft_pin range = {.writable = writable, .domain = domain, .users = 1}, piece = range;
+    cover(&range, chunk->memory, chunk->bytes);
+    if ((*pin = find_fresh(&range)))
+        return WEFT_OK;
+    cover_piece(&piece, chunk);
+    if (!watch(&piece) || pin_range(&piece, pin) != WEFT_OK)
+        return pin_range(&range, pin);
+    remember(*pin);
     return WEFT_OK;
 }
 

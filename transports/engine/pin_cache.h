@@ -6,6 +6,7 @@
 #include "runtime/list.h"
 #include "runtime/status.h"
 #include "transports/engine/page_watch.h"
+#include "transports/engine/path.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,8 +39,12 @@ struct weft_pin_domain {
     void *trees[2]; /* the cache's */
 };
 
-/* Gives a registration that covers the range (not empty), or the failure of domain->pin. */
-weft_status weft_pin_acquire(struct weft_pin_domain *domain, const void *memory, size_t bytes,
+/* The max_chunk that suits the cache. */
+enum { WEFT_PIN_CHUNK_BYTES = 512 * 1024 };
+
+/* Gives a registration that covers the chunk (not empty), or the failure of domain->pin. Where it
+ * can be kept, it covers a fixed piece of the message, so any later cut into chunks finds it. */
+weft_status weft_pin_acquire(struct weft_pin_domain *domain, const struct weft_chunk *chunk,
                              bool writable, struct weft_pin **pin);
 void weft_pin_release(struct weft_pin *pin);
 
