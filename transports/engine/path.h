@@ -134,6 +134,9 @@ void weft_path_unreachable(const struct weft_path *path, int rank);
 /* Whether the user named this path in WEFT_TRANSPORTS. */
 bool weft_path_was_named(const struct weft_path *path);
 
+/* Whether ranks of one node talk through the shm path. Valid from a path's open on. */
+bool weft_shm_carries_node(void);
+
 /* Hands over the link's next frame, 8-byte aligned, which is read only during the call. The engine
  * may reserve and commit frames on any link before it returns. */
 void weft_frame_arrived(struct weft_link *link, const void *frame, size_t bytes);
@@ -166,8 +169,9 @@ void weft_timer_stop(struct weft_timer *timer);
  * and fits the 56 bytes of private data that every connection manager carries. */
 struct weft_hello {
     uint8_t protocol[4];
-    uint8_t from[4], to[4];
-    uint8_t nonce[8];
+    uint8_t from[8]; /* a process name */
+    uint8_t to[4];   /* a rank of the same job */
+    uint8_t nonce[4];
     uint8_t path_data[28]; /* the path's own, and covered by the proof */
     uint8_t proof[8];
 };

@@ -10,9 +10,6 @@ extern const struct weft_path weft_shm_path, weft_psm2_path, weft_verbs_path, we
 /* Opens the paths that this job may need, fences, and lets them settle. */
 weft_status weft_paths_open(void);
 
-/* Whether WEFT_TRANSPORTS lets the job use this path. Valid once weft_paths_open has begun. */
-bool weft_path_is_enabled(const struct weft_path *path);
-
 /* Starts the best path to `rank`; weft_peer_attach follows, or the job ends. Call it once. */
 void weft_paths_connect(int rank);
 
@@ -25,6 +22,11 @@ bool weft_paths_idle(void);
 /* For when every rank is known to be finalizing. Makes progress until all peers on other nodes
  * have what was sent to them, prints the report if it was asked for, and closes the paths. */
 void weft_paths_close(void);
+
+void weft_timers_close(void);
+
+/* What this rank has received from its own node, for the report. */
+extern uint64_t weft_shm_bytes;
 
 /* For weft-info; needs no job. Shows each rail of each network path, best path first. A path with
  * none is shown once, as an unusable rail with no name and the reason for a note. */

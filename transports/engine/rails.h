@@ -1,0 +1,67 @@
+/* All the links to one rank on another node, which the core sees as one that does not fail. */
+#ifndef WEFT_ENGINE_RAILS_H
+#define WEFT_ENGINE_RAILS_H
+
+#include "transports/engine/engine.h"
+#include "transports/engine/path.h"
+
+enum { WEFT_MAX_LANES = 16, WEFT_FRAME_LANE_STATE = 0xf0 };
+
+/* A link's place in its bundle. Each end numbers its lanes in the order that they came up. */
+struct weft_lane {
+    struct weft_link *link;
+    struct weft_bundle *bundle;
+    uint64_t arriving; /* where the next frame on this lane lies in the peer's sequence */
+    uint64_t bytes_received;
+    int number;
+    int remote_number; /* -1 until the peer has been heard on it */
+    bool dead;
+    bool owes_state;
+    char *unreported_failure;
+    struct weft_lane_chunks *chunks; /* stripe.c's */
+};
+
+/* Frames are numbered by their offset in an endless log, of which the unacknowledged end is kept.
+ */
+struct weft_frame_log {
+    char *memory;
+    size_t capacity, used;
+    uint64_t start; /* the offset of memory[0] */
+    uint64_t acknowledged;
+};
+
+struct weft_bundle {
+    struct weft_link link;     /* what the core sends on, if frames are kept */
+    struct weft_link *carrier; /* the primary lane's; NULL while that is catching up */
+    struct weft_frame_log log;
+    uint64_t received, acknowledge_at;
+
+    struct weft_lane *primary; /* carries all our frames */
+    uint64_t resent;           /* how far it has caught up */
+    bool keeps_frames;         /* false where the first link is sole: nothing can replace it */
+    bool peer_is_leaving;
+    int rank;
+    int lane_count;
+    struct weft_lane *lanes[WEFT_MAX_LANES];
+    struct weft_task task;
+    struct weft_timer last_rites;
+    char *last_failure;
+    struct weft_stripes *stripes; /* stripe.c's */
+    struct weft_bundle *next;
+};
+
+extern struct weft_bundle *weft_bundles;
+
+/* NULL until a link to that rank has come up. */
+struct weft_bundle *weft_bundle_of(int rank);
+
+/* Adds a link that has come up. */
+void weft_rails_add(struct weft_link *link, int rank);
+
+/* Makes progress until each peer has said that it needs nothing more, or is gone. */
+void weft_rails_leave(void);
+
+/* Comes after the paths have closed. */
+void weft_rails_close(void);
+
+#endif
