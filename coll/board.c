@@ -1,0 +1,228 @@
+#include "coll/board.h"
+
+#include "coll/mismatch.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MOST_BOARDS = 32, WORTH_A_BOARD = 256 << 10, CALLS_BEFORE_RETRY = 4096, SPINS = 400 };
+
+struct weft_board_memory {
+    atomic_int leaving, left;
+    struct weft_desk desks[];
+};
+
+static int board_count;
+
+/* Boards that this rank reserved and has left, while others may not have. */
+static struct weft_board *retired;
+
+static void unmap(struct weft_board *board)
+{
+    if (board->memory)
+        munmap(board->memory, board->bytes);
+    free(board);
+}
+
+static void release_deserted(void)
+{
+    for (struct weft_board **link = &retired; *link;) {
+        struct weft_board *board = *link;
+        if (atomic_load(&board->memory->left) != 0) {
+            *link = board->next_retired;
+            weft_node_release(board->place, board->bytes);
+            unmap(board);
+            board_count--;
+        } else {
+            link = &board->next_retired;
+        }
+    }
+}
+
+/* The first member's word goes to all, or else the others' words are and-ed into its own. */
+static void pass_word(struct weft_step *step, const struct weft_crew *crew, uint64_t *word,
+                      bool outward)
+{
+    bool first = crew->rank == 0;
+    for (int member = first; member < (first ? crew->size : 1); member++) {
+        uint64_t passed = *word;
+        (first == outward ? weft_send_to : weft_recv_from)(
+            step, crew, member, weft_plain_buffer(&passed, sizeof passed));
+        weft_call_settle(step->call);
+        *word = outward ? passed : *word & passed;
+    }
+}
+
+/* Any member may lack the memory, or have boards enough; then none uses this one. */
+static struct weft_board *agree_on_board(struct weft_call *call, const struct weft_crew *crew)
+{
+    struct weft_step step = {.call = call};
+    struct weft_board *board = weft_alloc_zeroed(1, sizeof *board);
+    board->bytes =
+        weft_round_up(sizeof *board->memory + (size_t)crew->size * sizeof(struct weft_desk),
+                      (size_t)getpagesize());
+    release_deserted();
+    bool allowed = board_count++ < MOST_BOARDS;
+    if (crew->rank || !allowed || weft_node_reserve(board->bytes, &board->place) != WEFT_OK)
+        board->place = UINT64_MAX;
+    pass_word(&step, crew, &board->place, true);
+
+    bool reserved = board->place != UINT64_MAX;
+    void *memory = NULL;
+    uint64_t usable =
+        reserved && allowed && weft_node_map(board->place, board->bytes, &memory) == WEFT_OK;
+    board->memory = usable ? memory : NULL;
+    pass_word(&step, crew, &usable, false);
+    pass_word(&step, crew, &usable, true);
+    if (!usable) {
+        if (reserved && crew->rank == 0)
+            weft_node_release(board->place, board->bytes);
+        unmap(board);
+        board_count--;
+        return NULL;
+    }
+    board->crew = crew;
+    board->desks = ((struct weft_board_memory *)memory)->desks;
+    board->own = &board->desks[crew->rank];
+    return board;
+}
+
+void weft_board_consider(struct weft_call *call, struct weft_crew *crew)
+{
+    bool large = call->what->bytes >= WORTH_A_BOARD && !call->team->remote.size;
+    if (--crew->calls_before_board &&
+        !(large && crew->calls_before_board < WEFT_CALLS_BEFORE_BOARD))
+        return;
+    crew->board = agree_on_board(call, crew);
+    crew->calls_before_board = CALLS_BEFORE_RETRY;
+}
+
+static struct weft_account account_in(const struct weft_board *board, int member, size_t index)
+{
+    const struct weft_notice *notice = &board->desks[member].notices[index];
+    return (struct weft_account){weft_job_rank_of(board->crew, member), notice->number,
+                                 notice->signature,
+                                 notice->bytes == UINT32_MAX ? SIZE_MAX : notice->bytes};
+}
+
+static struct weft_account account_of(const struct weft_call *call)
+{
+    return (struct weft_account){weft_job.rank, call->envelope.tag, call->signature,
+                                 call->what->bytes};
+}
+
+/* Members that both post in a round read nothing from each other, and so may differ unnoticed.
+ * This finds the earliest such round that is still on the board. */
+static void audit(const struct weft_board *board)
+{
+    uint64_t oldest = board->rounds < WEFT_NOTICES ? 1 : board->rounds - WEFT_NOTICES + 1;
+    for (uint64_t round = oldest; round <= board->rounds; round++) {
+        size_t index = round % WEFT_NOTICES;
+        int witness = -1;
+        for (int member = 0; member < board->crew->size; member++) {
+            const struct weft_notice *notice = &board->desks[member].notices[index];
+            if (atomic_load(&notice->round) != round)
+                continue;
+            if (witness < 0)
+                witness = member;
+            else if (notice->history != board->desks[witness].notices[index].history)
+                weft_mismatch(account_in(board, witness, index), account_in(board, member, index));
+        }
+    }
+}
+
+void weft_board_leave(struct weft_board *board)
+{
+    if (atomic_fetch_add(&board->memory->leaving, 1) == board->crew->size - 1) {
+        audit(board);
+        atomic_store(&board->memory->left, 1);
+    }
+    if (board->crew->rank == 0) {
+        board->next_retired = retired;
+        retired = board;
+        release_deserted();
+    } else {
+        unmap(board);
+        board_count--;
+    }
+}
+
+void weft_board_look_for_mismatch(const struct weft_board *board, const struct weft_call *call)
+{
+    /* Nobody can overwrite a round that this member has yet to close. */
+    uint64_t round = atomic_load_explicit(&board->own->closed, memory_order_relaxed) + 1;
+    size_t index = round % WEFT_NOTICES;
+    for (int member = 0; member < board->crew->size; member++) {
+        const struct weft_notice *notice = &board->desks[member].notices[index];
+        if (atomic_load_explicit(&notice->round, memory_order_acquire) == round &&
+            notice->number == call->envelope.tag && notice->signature != call->signature)
+            weft_mismatch(account_of(call), account_in(board, member, index));
+    }
+}
+
+void weft_board_wake_all(const struct weft_board *board)
+{
+    for (int member = 0; member < board->crew->size; member++)
+        if (member != board->crew->rank)
+            weft_node_wake(weft_job_rank_of(board->crew, member));
+}
+
+struct awaited {
+    struct weft_call *call;
+    const _Atomic uint64_t *counter;
+    uint64_t value;
+};
+
+static bool is_reached(const struct awaited *awaited)
+{
+    return atomic_load_explicit(awaited->counter, memory_order_acquire) >= awaited->value;
+}
+
+static bool is_over(void *argument)
+{
+    struct awaited *awaited = argument;
+    if (is_reached(awaited))
+        return true;
+    if (weft_time_to_suspect(awaited->call))
+        weft_look_for_mismatch(awaited->call);
+    return false;
+}
+
+static void await(const struct weft_board *board, const _Atomic uint64_t *counter, uint64_t value)
+{
+    struct awaited awaited = {board->call, counter, value};
+    for (int spins = board->crew->crowded ? 1 : SPINS; spins; spins--)
+        if (is_reached(&awaited))
+            return;
+    weft_wait_until(is_over, &awaited);
+}
+
+void weft_board_await_notice(struct weft_board *board, struct weft_round round, int member)
+{
+    size_t index = round.number % WEFT_NOTICES;
+    const struct weft_notice *notice = &board->desks[member].notices[index];
+    await(board, &notice->round, round.number);
+    if (weft_unlikely(notice->history != board->history)) {
+        audit(board);
+        weft_mismatch(account_of(board->call), account_in(board, member, index));
+    }
+}
+
+/* Waits for more than the room it needs, so as not to fight the readers for each line they free. */
+void weft_board_await_room(struct weft_board *board)
+{
+    uint64_t closed = atomic_load_explicit(&board->own->closed, memory_order_relaxed);
+    uint64_t wanted = closed;
+    while (wanted > 0 && board->rounds - wanted < WEFT_NOTICES * 3 / 4 &&
+           board->position - board->ends[(wanted - 1) % WEFT_NOTICES] <= WEFT_BOARD_RING * 3 / 4)
+        wanted--;
+
+    for (int member = 0; member < board->crew->size; member++) {
+        const _Atomic uint64_t *counter = &board->desks[member].closed;
+        await(board, counter, wanted);
+        closed = weft_min(closed, atomic_load_explicit(counter, memory_order_acquire));
+    }
+    board->closed_by_all = closed;
+    board->free_from = board->ends[closed % WEFT_NOTICES];
+}

@@ -1,0 +1,224 @@
+#include "coll/call.h"
+
+#include "coll/mismatch.h"
+
+#include <stdlib.h>
+
+enum { SPARES = 8, SPARE_BYTES = 32 << 20, LINE = 64 };
+
+struct scratch {
+    size_t bytes;
+    void *allocation;
+};
+
+static struct scratch *spares[SPARES];
+static int spare_count;
+static size_t spare_bytes;
+
+void *weft_scratch_take(size_t bytes)
+{
+    for (int i = spare_count - 1; i >= 0; i--) {
+        struct scratch *spare = spares[i];
+        if (spare->bytes >= bytes && spare->bytes / 4 <= bytes) {
+            spares[i] = spares[--spare_count];
+            spare_bytes -= spare->bytes;
+            return spare + 1;
+        }
+    }
+    char *allocation = weft_alloc(bytes + sizeof(struct scratch) + LINE);
+    char *memory = allocation + sizeof(struct scratch);
+    memory += -(uintptr_t)memory % LINE;
+    ((struct scratch *)(void *)memory)[-1] = (struct scratch){bytes, allocation};
+    return memory;
+}
+
+void weft_scratch_return(void *memory)
+{
+    struct scratch *scratch = (struct scratch *)memory - 1;
+    if (scratch->bytes > SPARE_BYTES) {
+        free(scratch->allocation);
+        return;
+    }
+    while (spare_count == SPARES || spare_bytes + scratch->bytes > SPARE_BYTES) {
+        spare_bytes -= spares[0]->bytes;
+        free(spares[0]->allocation);
+        spare_count--;
+        for (int i = 0; i < spare_count; i++)
+            spares[i] = spares[i + 1];
+    }
+    spares[spare_count++] = scratch;
+    spare_bytes += scratch->bytes;
+}
+
+static void return_messages(struct weft_call *call)
+{
+    if (call->messages != call->usual_messages)
+        weft_scratch_return(call->messages);
+}
+
+void weft_expect_messages(struct weft_step *step, int count)
+{
+    struct weft_call *call = step->call;
+    if (count <= call->capacity)
+        return;
+    return_messages(call);
+    call->messages = weft_scratch_take((size_t)count * sizeof *call->messages);
+    call->capacity = count;
+}
+
+void weft_send_to(struct weft_step *step, const struct weft_crew *crew, int member,
+                  struct weft_buffer data)
+{
+    struct weft_call *call = step->call;
+    int rank = weft_job_rank_of(crew, member);
+    if (weft_send_now(rank, call->envelope, call->signature, &data))
+        return;
+    struct weft_message *message = &call->messages[call->posted++];
+    message->incoming = false;
+    weft_send_start(&message->op, rank, call->envelope, call->signature, &data,
+                    call->blocking ? WEFT_SEND_ATTENDED : 0);
+}
+
+void weft_recv_from(struct weft_step *step, const struct weft_crew *crew, int member,
+                    struct weft_buffer data)
+{
+    struct weft_call *call = step->call;
+    struct weft_message *message = &call->messages[call->posted++];
+    struct weft_envelope envelope = call->envelope;
+    envelope.source = weft_job_rank_of(crew, member);
+    message->incoming = true;
+    weft_recv_start(&message->op, envelope, &data);
+}
+
+/* Receives are checked in any order, since the one that shows a mismatch may not be the first. */
+static void check_received(const struct weft_call *call, const struct weft_message *message)
+{
+    const struct weft_op *op = &message->op;
+    if (message->incoming && op->done &&
+        weft_unlikely(op->signature != call->signature || op->message_bytes != op->buffer.bytes))
+        weft_mismatch_in_message(call, op);
+}
+
+static bool next_is_done(void *argument)
+{
+    struct weft_call *call = argument;
+    if (call->messages[call->settled].op.done)
+        return true;
+    if (weft_time_to_suspect(call)) {
+        for (int i = call->settled; i < call->posted; i++)
+            check_received(call, &call->messages[i]);
+        weft_look_for_mismatch(call);
+    }
+    return false;
+}
+
+bool weft_call_settle(struct weft_call *call)
+{
+    for (; call->settled < call->posted; call->settled++) {
+        struct weft_message *message = &call->messages[call->settled];
+        if (!message->op.done) {
+            if (!call->blocking) {
+                message->op.wakes = &call->task;
+                return false;
+            }
+            weft_wait_until(next_is_done, call);
+        }
+        check_received(call, message);
+    }
+    call->posted = call->settled = 0;
+    return true;
+}
+
+static inline void prepare(struct weft_call *call, struct weft_team *team,
+                           const struct weft_collective *what, bool blocking)
+{
+    if (weft_unlikely(!team->placed)) {
+        weft_team_place(team);
+        weft_watch_for_leftovers();
+    }
+    call->what = what;
+    call->team = team;
+    call->envelope =
+        (struct weft_envelope){team->context, weft_job.rank, (int32_t)(team->calls++ & INT32_MAX)};
+    call->signature = weft_signature_of(what, team->remote.size != 0);
+    call->blocking = blocking;
+    call->polls = 0;
+    call->posted = call->settled = 0;
+    call->capacity = WEFT_USUAL_MESSAGES;
+    call->messages = call->usual_messages;
+}
+
+void weft_collective_run(struct weft_team *team, const struct weft_collective *what)
+{
+    struct weft_call call;
+    prepare(&call, team, what, true);
+    weft_step_init(call.steps, &call);
+    weft_call_advance(&call);
+    return_messages(&call);
+}
+
+struct background_call {
+    struct weft_call call;
+    struct weft_collective what;
+    int block_count;
+    struct weft_buffer blocks[]; /* every buffer of `what`, for the sake of its layout */
+};
+
+static void resume(struct weft_task *task)
+{
+    struct weft_call *call = weft_container_of(task, struct weft_call, task);
+    if (!weft_call_advance(call))
+        return;
+    weft_task_schedule(call->done);
+    if (call->what->form == WEFT_OWN_USE)
+        weft_call_destroy(call);
+}
+
+static void keep_blocks(struct background_call *kept, struct weft_blocks *blocks, int count)
+{
+    struct weft_buffer *copies = &kept->blocks[kept->block_count];
+    copies[0] = blocks->first;
+    if (blocks->each)
+        blocks->each = memcpy(copies + 1, blocks->each, (size_t)count * sizeof *copies);
+    kept->block_count += 1 + count;
+    for (int i = 0; i <= count; i++)
+        if (copies[i].layout)
+            weft_layout_retain(copies[i].layout);
+}
+
+struct weft_call *weft_call_create(struct weft_team *team, const struct weft_collective *what)
+{
+    int peers =
+        team->remote.size && what->kind != WEFT_REDUCE_SCATTER ? team->remote.size : team->all.size;
+    int sends = !what->send.each ? 0 : what->neighbors ? what->neighbors->target_count : peers;
+    int recvs = !what->recv.each ? 0 : what->neighbors ? what->neighbors->source_count : peers;
+    struct background_call *kept =
+        weft_scratch_take(sizeof *kept + (size_t)(sends + recvs + 2) * sizeof *kept->blocks);
+
+    kept->what = *what;
+    kept->block_count = 0;
+    keep_blocks(kept, &kept->what.send, sends);
+    keep_blocks(kept, &kept->what.recv, recvs);
+    team->references++;
+    prepare(&kept->call, team, &kept->what, false);
+    kept->call.task = (struct weft_task){.run = resume};
+    return &kept->call;
+}
+
+bool weft_call_start(struct weft_call *call, struct weft_task *done)
+{
+    call->done = done;
+    weft_step_init(call->steps, call);
+    return weft_call_advance(call);
+}
+
+void weft_call_destroy(struct weft_call *call)
+{
+    struct background_call *kept = weft_container_of(call, struct background_call, call);
+    for (int i = 0; i < kept->block_count; i++)
+        if (kept->blocks[i].layout)
+            weft_layout_release(kept->blocks[i].layout);
+    weft_team_release(call->team);
+    return_messages(call);
+    weft_scratch_return(kept);
+}

@@ -1,0 +1,55 @@
+/* Members that disagree about a collective end the job, with both sides named. */
+#ifndef WEFT_COLL_MISMATCH_H
+#define WEFT_COLL_MISMATCH_H
+
+#include "coll/call.h"
+
+/* Where each field of a signature starts. Roots and sizes are kept modulo their field; the modulus
+ * for sizes is prime, so that sizes a power of two apart differ. */
+enum {
+    WEFT_SIGNATURE_FORM = 5,
+    WEFT_SIGNATURE_OPERATION = 7,
+    WEFT_SIGNATURE_ROOT = 11,
+    WEFT_SIGNATURE_SIZE = 21,
+    WEFT_SIGNED_ROOTS = 1 << (WEFT_SIGNATURE_SIZE - WEFT_SIGNATURE_ROOT),
+    WEFT_SIGNED_SIZES = 2039
+};
+
+/* The two sides of a team name the root differently, and may use different sizes. */
+static inline uint32_t weft_signature_of(const struct weft_collective *what, bool two_sides)
+{
+    uint32_t signature = what->kind | (uint32_t)what->form << WEFT_SIGNATURE_FORM;
+    if (what->reduction)
+        signature |= (what->reduction->operation + 1U) << WEFT_SIGNATURE_OPERATION;
+    if (two_sides)
+        return signature;
+    return signature | (uint32_t)what->root % WEFT_SIGNED_ROOTS << WEFT_SIGNATURE_ROOT |
+           (uint32_t)(what->bytes % WEFT_SIGNED_SIZES) << WEFT_SIGNATURE_SIZE;
+}
+
+/* What one rank is known to have called. */
+struct weft_account {
+    int rank;
+    int32_t number;
+    uint32_t signature;
+    size_t bytes; /* SIZE_MAX if unknown */
+};
+
+__attribute__((cold)) _Noreturn void weft_mismatch(struct weft_account one,
+                                                   struct weft_account other);
+__attribute__((cold)) _Noreturn void weft_mismatch_in_message(const struct weft_call *call,
+                                                              const struct weft_op *received);
+
+/* Members in different calls may wait for messages that never come, while others lie unread. So a
+ * blocking call looks around now and then while it waits. */
+static inline bool weft_time_to_suspect(struct weft_call *call)
+{
+    return ++call->polls % 64 == 0;
+}
+
+void weft_look_for_mismatch(const struct weft_call *call);
+
+/* From now on, a collective's message that is still unread when the job ends is a mismatch. */
+void weft_watch_for_leftovers(void);
+
+#endif

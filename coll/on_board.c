@@ -1,0 +1,314 @@
+/* Collectives of a local crew, through its board. Data goes in pieces that stay in the caches, and
+ * reductions combine it straight from where it was posted. */
+#include "coll/algorithms.h"
+#include "coll/board.h"
+
+enum { SMALLEST_PIECE = 8 << 10, USUAL_PIECE = 32 << 10 };
+
+/* No line has more than 16 readers, unless members take turns on CPUs anyway. */
+static int tier_height(const struct weft_crew *crew)
+{
+    return crew->crowded ? WEFT_TALLEST_TIER : 3;
+}
+
+/* Short pieces let a reader work while the writer does. Members that take turns want long ones. */
+static size_t piece_for(const struct weft_crew *crew, size_t bytes)
+{
+    if (crew->crowded)
+        return WEFT_LARGEST_ROUND;
+    return weft_min(USUAL_PIECE, weft_max(SMALLEST_PIECE, bytes / 4 / 128 * 128));
+}
+
+static size_t largest_of(const struct weft_blocks *blocks, int count)
+{
+    size_t largest = blocks->each ? 0 : blocks->first.bytes;
+    for (int i = 0; blocks->each && i < count; i++)
+        largest = weft_max(largest, blocks->each[i].bytes);
+    return largest;
+}
+
+static size_t left_of(size_t bytes, size_t offset, size_t most)
+{
+    return offset < bytes ? weft_min(most, bytes - offset) : 0;
+}
+
+static inline void pack_piece(struct weft_buffer from, size_t offset, size_t most, char *space)
+{
+    size_t bytes = left_of(from.bytes, offset, most);
+    if (bytes && from.layout)
+        weft_pack(&from, offset, space, bytes);
+    else if (bytes)
+        memcpy(space, (char *)from.base + offset, bytes);
+}
+
+static inline void unpack_piece(struct weft_buffer to, size_t offset, size_t most,
+                                const char *posted)
+{
+    size_t bytes = left_of(to.bytes, offset, most);
+    if (bytes && to.layout)
+        weft_unpack(&to, offset, posted, bytes);
+    else if (bytes)
+        memcpy((char *)to.base + offset, posted, bytes);
+}
+
+static inline void post(struct weft_board *board, struct weft_round round, const void *data,
+                        size_t bytes)
+{
+    pack_piece(weft_plain_buffer(data, bytes), 0, bytes, weft_round_space(board, round));
+    weft_round_post(board, round);
+}
+
+static int ahead(const struct weft_crew *crew, int distance)
+{
+    int member = crew->rank + distance;
+    return member < crew->size ? member : member - crew->size;
+}
+
+/* In a large crew, the first member of each group posts the root's data again for the others. */
+void weft_board_bcast(struct weft_board *board, const struct weft_buffer *data, int root)
+{
+    const struct weft_crew *crew = board->crew;
+    int source = root;
+    bool posts = crew->rank == root;
+    if (crew->tree.height > tier_height(crew) && !crew->crowded) {
+        struct weft_tier group = weft_tier_at(&crew->tree, 0, tier_height(crew));
+        int speaker = weft_tier_speaker(&group, root);
+        posts = speaker == crew->rank;
+        source = posts ? root : speaker;
+    }
+    size_t most = piece_for(crew, data->bytes), offset = 0;
+    do {
+        size_t bytes = left_of(data->bytes, offset, most);
+        struct weft_round round = weft_round_open(board, bytes);
+        if (crew->rank == root) {
+            pack_piece(*data, offset, bytes, weft_round_space(board, round));
+            weft_round_post(board, round);
+        } else {
+            const char *posted = weft_round_read(board, round, source);
+            if (posts)
+                post(board, round, posted, bytes);
+            unpack_piece(*data, offset, bytes, posted);
+        }
+        weft_round_close(board, round);
+    } while ((offset += most) < data->bytes);
+}
+
+void weft_board_allgather(struct weft_board *board, const struct weft_buffer *mine,
+                          const struct weft_blocks *all)
+{
+    const struct weft_crew *crew = board->crew;
+    size_t largest = largest_of(all, crew->size),
+           most = crew->crowded ? WEFT_LARGEST_ROUND : USUAL_PIECE;
+    struct weft_buffer own = weft_block(all, crew->rank);
+    for (size_t offset = 0; offset < largest; offset += most) {
+        struct weft_round round = weft_round_open(board, left_of(largest, offset, most));
+        char *space = weft_round_space(board, round);
+        pack_piece(*mine, offset, most, space);
+        weft_round_post(board, round);
+        if (own.base != mine->base || own.layout != mine->layout)
+            unpack_piece(own, offset, most,
+                         mine->layout ? space : weft_displace(mine->base, (ptrdiff_t)offset));
+        for (int distance = 1; distance < crew->size; distance++) {
+            int member = ahead(crew, distance);
+            unpack_piece(weft_block(all, member), offset, most,
+                         weft_round_read(board, round, member));
+        }
+        weft_round_close(board, round);
+    }
+}
+
+/* How much of each block a member posts at once when it has one for every other. */
+static size_t share_for(const struct weft_crew *crew, size_t largest)
+{
+    size_t others = (size_t)crew->size - 1;
+    if (largest * others <= USUAL_PIECE)
+        return largest;
+    size_t round = crew->crowded || others > 8 ? WEFT_LARGEST_ROUND : USUAL_PIECE;
+    return weft_min(largest, round / others / 32 * 32);
+}
+
+/* Posts a piece of each other member's block, nearest member ahead first. */
+static struct weft_round post_shares(struct weft_board *board, const struct weft_blocks *blocks,
+                                     size_t offset, size_t share)
+{
+    const struct weft_crew *crew = board->crew;
+    struct weft_round round = weft_round_open(board, (size_t)(crew->size - 1) * share);
+    char *space = weft_round_space(board, round);
+    for (int distance = 1; distance < crew->size; distance++, space += share)
+        pack_piece(weft_block(blocks, ahead(crew, distance)), offset, share, space);
+    weft_round_post(board, round);
+    return round;
+}
+
+static const char *read_share(struct weft_board *board, struct weft_round round, int distance,
+                              size_t share)
+{
+    const struct weft_crew *crew = board->crew;
+    return weft_round_read(board, round, ahead(crew, distance)) +
+           (size_t)(crew->size - distance - 1) * share;
+}
+
+void weft_board_alltoall(struct weft_board *board, const struct weft_blocks *out,
+                         const struct weft_blocks *in)
+{
+    const struct weft_crew *crew = board->crew;
+    size_t bytes = in->first.bytes, most = share_for(crew, bytes);
+    for (size_t offset = 0; offset < bytes; offset += most) {
+        size_t share = left_of(bytes, offset, most);
+        struct weft_round round = post_shares(board, out, offset, share);
+        if (!offset)
+            weft_assign(weft_block(in, crew->rank), weft_block(out, crew->rank));
+        for (int distance = 1; distance < crew->size; distance++)
+            unpack_piece(weft_block(in, ahead(crew, distance)), offset, share,
+                         read_share(board, round, distance, share));
+        weft_round_close(board, round);
+    }
+}
+
+static void combine_shares(struct weft_board *board, struct weft_round round, size_t share,
+                           const char *own, char *out, size_t bytes)
+{
+    const struct weft_crew *crew = board->crew;
+    struct weft_tier tier = weft_whole_tier(&crew->tree);
+    const void *parts[crew->size];
+    parts[crew->rank] = own;
+    for (int distance = 1; distance < crew->size; distance++)
+        parts[ahead(crew, distance)] = read_share(board, round, distance, share);
+    weft_combine_tier(board->call->what->reduction, &tier, out, parts, bytes);
+}
+
+void weft_board_reduce_scatter(struct weft_board *board, const struct weft_blocks *in, char *out)
+{
+    const struct weft_crew *crew = board->crew;
+    struct weft_buffer own = weft_block(in, crew->rank);
+    size_t largest = largest_of(in, crew->size);
+    size_t most = weft_cut_at(board->call->what->reduction, share_for(crew, largest), largest);
+    for (size_t offset = 0; offset < largest; offset += most) {
+        size_t share = left_of(largest, offset, most), bytes = left_of(own.bytes, offset, share);
+        struct weft_round round = post_shares(board, in, offset, share);
+        if (bytes)
+            combine_shares(board, round, share, (char *)own.base + offset, out + offset, bytes);
+        weft_round_close(board, round);
+    }
+}
+
+/* Two rounds: each member combines one slice of everybody's data, and posts the result. */
+static void reduce_in_slices(struct weft_board *board, const char *in, char *out, size_t bytes)
+{
+    const struct weft_crew *crew = board->crew;
+    size_t size = (size_t)crew->size, unit = board->call->what->reduction->unit;
+    size_t most = weft_cut_at(board->call->what->reduction, share_for(crew, bytes), bytes);
+    struct weft_buffer slices[crew->size];
+    for (size_t offset = 0; offset < bytes; offset += size * most) {
+        weft_cut_evenly(slices, crew->size, in + offset, left_of(bytes, offset, size * most), unit);
+        struct weft_buffer own = slices[crew->rank];
+        size_t share = slices[0].bytes;
+        struct weft_round shares =
+            post_shares(board, &(struct weft_blocks){.each = slices}, 0, share);
+        struct weft_round results = weft_round_open(board, share);
+        char *space = weft_round_space(board, results);
+        combine_shares(board, shares, share, own.base, space, own.bytes);
+        weft_round_post(board, results);
+        weft_round_close(board, shares);
+        for (int distance = 0; out && distance < crew->size; distance++) {
+            int member = ahead(crew, distance);
+            memcpy(out + ((const char *)slices[member].base - in),
+                   weft_round_read(board, results, member), slices[member].bytes);
+        }
+        weft_round_close(board, results);
+    }
+}
+
+/* A round for each tier. Either all parts read each other, or the tier's speaker reads them. */
+static inline void reduce_whole(struct weft_board *board, const char *in, char *out, size_t bytes,
+                                int root)
+{
+    const struct weft_crew *crew = board->crew;
+    int height = tier_height(crew);
+    bool all = root == WEFT_EVERYONE;
+    for (int level = 0; level < crew->tree.height; level += height) {
+        struct weft_tier tier = weft_tier_at(&crew->tree, level, height);
+        struct weft_round round = weft_round_open(board, bytes);
+        bool reads = all || weft_tier_speaker(&tier, root) == crew->rank;
+        if (all || (!reads && weft_speaks_in(&tier, root)))
+            post(board, round, in, bytes);
+        if (reads) {
+            const void *parts[WEFT_MOST_PARTS];
+            for (int part = 0; part < tier.parts; part++)
+                parts[part] = part == tier.own_part
+                                  ? in
+                                  : weft_round_read(board, round,
+                                                    all ? weft_twin(&tier, part)
+                                                        : weft_part_speaker(&tier, part, root));
+            if (bytes)
+                weft_combine_tier(board->call->what->reduction, &tier, out, parts, bytes);
+            in = out;
+        }
+        weft_round_close(board, round);
+    }
+}
+
+static bool is_worth_slicing(const struct weft_crew *crew, size_t bytes, int root)
+{
+    if (crew->size == 2 || (root != WEFT_EVERYONE && (crew->crowded || crew->size == 3)))
+        return false;
+    return bytes > 1024 && bytes * (size_t)crew->size > (crew->crowded ? 32 << 10 : 8 << 10);
+}
+
+void weft_board_reduce(struct weft_board *board, const char *in, char *out, size_t bytes, int root)
+{
+    const struct weft_crew *crew = board->crew;
+    const struct weft_reduction *reduction = board->call->what->reduction;
+    if (is_worth_slicing(crew, bytes, root) && reduction->unit) {
+        reduce_in_slices(board, in, out, bytes);
+        return;
+    }
+    size_t most =
+        bytes <= SMALLEST_PIECE ? bytes : weft_cut_at(reduction, piece_for(crew, bytes), bytes);
+    /* Speakers below the root need somewhere for what they have combined. */
+    char *partial = !out && crew->tree.height > tier_height(crew) ? weft_scratch_take(most) : NULL;
+    size_t offset = 0;
+    do
+        reduce_whole(board, weft_displace(in, (ptrdiff_t)offset), out ? out + offset : partial,
+                     left_of(bytes, offset, most), root);
+    while ((offset += most) < bytes);
+    if (partial)
+        weft_scratch_return(partial);
+}
+
+/* Combines in the same order as the scan by messages. */
+static void scan_piece(struct weft_board *board, const char *in, char *out, size_t bytes,
+                       bool exclusive)
+{
+    int rank = board->crew->rank, size = board->crew->size, lowest = exclusive;
+    if (exclusive) {
+        struct weft_round round = weft_round_open(board, bytes);
+        if (rank + 1 < size)
+            post(board, round, in, bytes);
+        if (rank)
+            in = memcpy(out, weft_round_read(board, round, rank - 1), bytes);
+        weft_round_close(board, round);
+    }
+    for (int distance = 1; distance < size - lowest; distance *= 2) {
+        struct weft_round round = weft_round_open(board, bytes);
+        if (rank >= lowest && rank + distance < size)
+            post(board, round, in, bytes);
+        if (rank - distance >= lowest) {
+            weft_combine(board->call->what->reduction, out,
+                         weft_round_read(board, round, rank - distance), in, bytes);
+            in = out;
+        }
+        weft_round_close(board, round);
+    }
+    if (in != out && rank >= lowest)
+        memcpy(out, in, bytes);
+}
+
+void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t bytes,
+                     bool exclusive)
+{
+    size_t most = weft_cut_at(board->call->what->reduction, piece_for(board->crew, bytes), bytes);
+    for (size_t offset = 0; offset < bytes; offset += most)
+        scan_piece(board, in + offset, weft_displace(out, (ptrdiff_t)offset),
+                   left_of(bytes, offset, most), exclusive);
+}
