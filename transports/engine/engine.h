@@ -12,6 +12,9 @@
 
 enum { WEFT_ANY = -1 };
 
+/* The engine keeps this context for itself. */
+#define WEFT_CLOSING_CONTEXT UINT64_MAX
+
 /* What a receive matches. `source` is the sender's rank in the context, not in the job. In a
  * receive, `source` and `tag` may be WEFT_ANY. */
 struct weft_envelope {
@@ -22,12 +25,18 @@ struct weft_envelope {
 /* Work that goes on inside any call that makes progress, never inside a start call or itself. */
 struct weft_task {
     void (*run)(struct weft_task *task);
-    struct weft_task *next;
+    struct weft_list queue;
     bool scheduled;
 };
 
-/* Runs the task once, in the next round of progress. One that polls schedules itself again. */
+/* Runs the task once, in the next round of progress: it has work to do. */
 void weft_task_schedule(struct weft_task *task);
+
+/* The same for a task that only waits for another rank, so this one may yield or sleep first. */
+void weft_task_poll(struct weft_task *task);
+
+/* Takes a task off the schedule, so that its memory can go. */
+void weft_task_cancel(struct weft_task *task);
 
 struct weft_index_entry {
     struct weft_envelope key;
@@ -57,8 +66,8 @@ struct weft_op {
         } posted;
         struct {
             size_t offset;
-            struct weft_transfer *transfer;
-        } moving;
+            unsigned flags;
+        } sending;
     };
 };
 
@@ -97,6 +106,9 @@ struct weft_arrival {
 /* The arrival that this receive would take, or NULL. Makes no progress. */
 struct weft_arrival *weft_probe(struct weft_envelope envelope);
 
+/* If set, weft_engine_close shows it each message that was never received. */
+extern void (*weft_on_leftover)(const struct weft_arrival *arrival);
+
 /* Hides an arrival from all matching; it must then go to weft_recv_claimed. */
 void weft_claim(struct weft_arrival *arrival);
 void weft_recv_claimed(struct weft_op *op, struct weft_arrival *arrival,
@@ -105,7 +117,8 @@ void weft_recv_claimed(struct weft_op *op, struct weft_arrival *arrival,
 /* One round over paths and tasks. Never blocks; returns whether anything happened. */
 bool weft_progress(void);
 
-/* weft_progress for users' polling loops: gives way to other ranks when it keeps finding nothing. */
+/* weft_progress for users' polling loops: gives way to other ranks when it keeps finding nothing.
+ */
 void weft_poll(void);
 
 /* Makes progress until `ready`: spins, then yields, then sleeps. Other threads run meanwhile. */

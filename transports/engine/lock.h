@@ -13,6 +13,20 @@ extern bool weft_threaded;
 void weft_lock_acquire(void);
 void weft_lock_release(void);
 
+/* For waiting; without threads these have no lock to drop. */
+unsigned weft_lock_drop(void);
+void weft_lock_retake(unsigned depth);
+bool weft_lock_is_wanted(void);
+
+/* weft_watches_sleep without the lock, also ended by another thread's call. */
+void weft_lock_sleep(long microseconds);
+
+/* Wakes the sleeping threads: this one has made progress, perhaps for them. */
+void weft_lock_notify(void);
+
+weft_status weft_lock_open(void);
+void weft_lock_close(void);
+
 static inline bool weft_lock_scope_begin(void)
 {
     if (weft_likely(!weft_threaded))

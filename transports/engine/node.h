@@ -31,9 +31,13 @@ weft_status weft_node_map(uint64_t place, size_t bytes, void **memory);
 weft_status weft_node_read(int rank, void *local, uint64_t remote, size_t bytes);
 weft_status weft_node_write(int rank, const void *local, uint64_t remote, size_t bytes);
 
+/* Words that two ranks share, for the engine: each direction of a pair that talks has a few. */
+enum { WEFT_NODE_COUNTERS = 4 };
+_Atomic uint64_t *weft_node_counter(int receiver, int sender, unsigned which);
+
 /* After a store to shared memory that other ranks may be waiting for:
  *     if (weft_node_has_sleepers()) for each of those ranks: weft_node_wake(rank);
- * No fence is needed: a rank that goes to sleep pays for the race. */
+ * No fence is needed: a rank that goes to sleep soon looks again. */
 static inline bool weft_node_has_sleepers(void)
 {
     atomic_signal_fence(memory_order_seq_cst);

@@ -1,0 +1,119 @@
+/* Receives, alone and paired with a send. */
+#include "mpi/p2p/route.h"
+
+#include "mpi/p2p/calls.def"
+#include "mpi/p2p/status.h"
+#include "runtime/memory.h"
+
+#include <stdlib.h>
+
+static inline int await(struct weft_op *op, struct weft_comm *comm, MPI_Status *status)
+{
+    weft_wait(op);
+    return weft_status_of_receive(status, op) ? MPI_SUCCESS : weft_raise(comm);
+}
+
+static bool restart(struct weft_request *request)
+{
+    weft_route_receive(request->state, &request->op);
+    return true;
+}
+
+static const struct weft_request_kind persistent = {restart, weft_route_cancel, NULL,
+                                                    weft_route_destroy};
+
+#define RECEIVE_PARAMETERS(count_type)                                                             \
+    void *buf, count_type count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm
+
+#define RECEIVE_CALLS(blocking, nonblocking, initializing, count_type)                             \
+    WEFT_API(blocking, RECEIVE_PARAMETERS(count_type), MPI_Status *status)                         \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_route route;                                                                   \
+        if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||                \
+            !weft_check_status_pointer(status))                                                    \
+            return weft_raise(route.comm);                                                         \
+        struct weft_op op;                                                                         \
+        weft_route_receive(&route, &op);                                                           \
+        return await(&op, route.comm, status);                                                     \
+    }                                                                                              \
+                                                                                                   \
+    WEFT_API(nonblocking, RECEIVE_PARAMETERS(count_type), MPI_Request *request)                    \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_route route;                                                                   \
+        if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||                \
+            !weft_check_pointer(request, "request"))                                               \
+            return weft_raise(route.comm);                                                         \
+        struct weft_request *pending = weft_request_for_op(route.comm, true);                      \
+        *request = weft_request_handle(pending);                                                   \
+        weft_route_receive(&route, &pending->op);                                                  \
+        return MPI_SUCCESS;                                                                        \
+    }                                                                                              \
+                                                                                                   \
+    WEFT_API(initializing, RECEIVE_PARAMETERS(count_type), MPI_Request *request)                   \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_route route;                                                                   \
+        if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||                \
+            !weft_check_pointer(request, "request"))                                               \
+            return weft_raise(route.comm);                                                         \
+        *request = weft_route_persist(&route, &persistent, true);                                  \
+        return MPI_SUCCESS;                                                                        \
+    }
+
+RECEIVE_CALLS(MPI_Recv, MPI_Irecv, MPI_Recv_init, int)
+RECEIVE_CALLS(MPI_Recv_c, MPI_Irecv_c, MPI_Recv_init_c, MPI_Count)
+
+/* With `replaces`, both routes have one buffer, so a send that cannot leave at once takes a copy.
+ */
+static int exchange(const struct weft_route *out, const struct weft_route *in, bool replaces,
+                    MPI_Status *status)
+{
+    struct weft_op send, receive;
+    if (weft_route_send_now(out)) {
+        weft_route_receive(in, &receive);
+        return await(&receive, in->comm, status);
+    }
+    struct weft_buffer data = out->data;
+    void *copy = NULL;
+    if (replaces && in->rank != MPI_PROC_NULL) {
+        copy = weft_alloc(data.bytes);
+        weft_pack(&data, 0, copy, data.bytes);
+        data = weft_plain_buffer(copy, data.bytes);
+    }
+    weft_route_receive(in, &receive);
+    weft_send_start(&send, out->rank, out->envelope, 0, &data, WEFT_SEND_ATTENDED);
+    weft_wait(&send);
+    free(copy);
+    return await(&receive, in->comm, status);
+}
+
+#define EXCHANGE_CALLS(name, replacing, count_type)                                                \
+    WEFT_API(name, const void *sendbuf, count_type sendcount, MPI_Datatype sendtype, int dest,     \
+             int sendtag, void *recvbuf, count_type recvcount, MPI_Datatype recvtype, int source,  \
+             int recvtag, MPI_Comm comm, MPI_Status *status)                                       \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_route out, in;                                                                 \
+        if (!weft_check_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, &out) ||           \
+            !weft_check_receive(recvbuf, recvcount, recvtype, source, recvtag, comm, &in) ||       \
+            !weft_check_status_pointer(status))                                                    \
+            return weft_raise(out.comm);                                                           \
+        return exchange(&out, &in, false, status);                                                 \
+    }                                                                                              \
+                                                                                                   \
+    WEFT_API(replacing, void *buf, count_type count, MPI_Datatype datatype, int dest, int sendtag, \
+             int source, int recvtag, MPI_Comm comm, MPI_Status *status)                           \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_route out, in;                                                                 \
+        if (!weft_check_send(buf, count, datatype, dest, sendtag, comm, &out) ||                   \
+            !weft_check_receive(buf, count, datatype, source, recvtag, comm, &in) ||               \
+            !weft_check_status_pointer(status))                                                    \
+            return weft_raise(out.comm);                                                           \
+        return exchange(&out, &in, true, status);                                                  \
+    }
+
+EXCHANGE_CALLS(MPI_Sendrecv, MPI_Sendrecv_replace, int)
+EXCHANGE_CALLS(MPI_Sendrecv_c, MPI_Sendrecv_replace_c, MPI_Count)

@@ -1,0 +1,68 @@
+/* The queues of unmatched receives and of early messages. Programs mostly match the oldest entry,
+ * which costs one comparison. An entry is hashed only once a search has passed over it, so the
+ * cost stays flat however deep a queue is. */
+#ifndef WEFT_ENGINE_MATCH_H
+#define WEFT_ENGINE_MATCH_H
+
+#include "runtime/memory.h"
+#include "transports/engine/op.h"
+#include "transports/engine/transfer.h"
+
+/* A receive names its source or not, and its tag or not. */
+enum { WEFT_PATTERNS = 4 };
+
+/* A message that came before its receive. */
+struct weft_early {
+    struct weft_arrival arrival;
+    struct weft_list queue;
+    uint8_t indexed; /* one bit a pattern */
+    uint8_t form;
+    size_t held; /* bytes of payload here so far */
+    union {
+        struct weft_offer offer;
+        struct weft_op *own_send;
+    };
+    struct weft_index_entry entries[WEFT_PATTERNS];
+    char payload[];
+};
+
+struct weft_queues {
+    struct weft_list recent_receives;
+    struct weft_list indexed_receives; /* all older than the recent ones */
+    struct weft_list early;
+};
+
+extern struct weft_queues weft_queues;
+
+static inline bool weft_envelope_matches(const struct weft_envelope *wanted,
+                                         struct weft_envelope message)
+{
+    return wanted->context == message.context &&
+           (wanted->source == message.source || wanted->source == WEFT_ANY) &&
+           (wanted->tag == message.tag || wanted->tag == WEFT_ANY);
+}
+
+/* Takes the oldest receive of all if it matches; NULL says nothing of the others. */
+static inline struct weft_op *weft_match_oldest_receive(struct weft_envelope message)
+{
+    struct weft_op *op = weft_container_of(weft_queues.recent_receives.next, struct weft_op, queue);
+    if (weft_list_is_empty(&weft_queues.recent_receives) ||
+        !weft_list_is_empty(&weft_queues.indexed_receives) ||
+        !weft_envelope_matches(&op->envelope, message))
+        return NULL;
+    weft_list_remove(&op->queue);
+    return op;
+}
+
+/* Takes the oldest receive that matches, if any. */
+struct weft_op *weft_match_receive(struct weft_envelope message);
+void weft_match_withdraw(struct weft_op *receive);
+
+void weft_match_add_early(struct weft_early *early);
+struct weft_early *weft_match_find_early(struct weft_envelope wanted);
+void weft_match_remove_early(struct weft_early *early);
+
+/* The queue of early messages must be empty. */
+void weft_match_close(void);
+
+#endif

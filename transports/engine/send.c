@@ -1,0 +1,148 @@
+/* A send leaves eagerly if it is short and the receiver has room for it; otherwise as an offer. */
+#include "transports/engine/send.h"
+
+#include "runtime/job.h"
+#include "transports/engine/match.h"
+#include "transports/engine/paths.h"
+#include "transports/engine/receive.h"
+#include "transports/engine/transfer.h"
+
+/* A synchronous send this short carries its payload, which saves a round trip. */
+enum { MAX_OFFER_PAYLOAD = 512 };
+
+bool weft_send_now(int rank, struct weft_envelope envelope, uint32_t signature,
+                   const struct weft_buffer *data)
+{
+    struct weft_peer *peer = weft_peers[rank];
+    size_t bytes = data->bytes;
+    if (weft_unlikely(!peer || bytes >= peer->quick_below ||
+                      peer->credit < bytes + WEFT_CREDIT_OVERHEAD))
+        return false;
+
+    struct weft_link *link = peer->link;
+    struct weft_frame *frame = link->ops->reserve(link, sizeof *frame + bytes);
+    if (weft_unlikely(!frame))
+        return false;
+    peer->credit -= bytes + WEFT_CREDIT_OVERHEAD;
+    weft_payload_write(frame + 1, data, 0, bytes);
+    *frame = weft_message_frame(WEFT_FRAME_EAGER, envelope, signature, bytes);
+    link->ops->commit(link, frame, sizeof *frame + bytes);
+    return true;
+}
+
+static bool has_credit(const struct weft_peer *peer, size_t bytes)
+{
+    return peer->credit >= bytes + WEFT_CREDIT_OVERHEAD;
+}
+
+/* Each of these two writes one frame if there is room, and takes a finished send off the queue. */
+
+static bool write_piece(struct weft_peer *peer, struct weft_op *op)
+{
+    struct weft_link *link = peer->link;
+    size_t bytes = op->buffer.bytes;
+    size_t piece = weft_min(bytes - op->sending.offset, weft_peer_piece(peer, bytes));
+    struct weft_frame *frame = link->ops->reserve(link, sizeof *frame + piece);
+    if (!frame)
+        return false;
+
+    weft_payload_write(frame + 1, &op->buffer, op->sending.offset, piece);
+    if (op->stage == WEFT_OP_QUEUED) {
+        op->stage = WEFT_OP_MOVING;
+        peer->credit -= bytes + WEFT_CREDIT_OVERHEAD;
+        *frame = weft_message_frame(WEFT_FRAME_EAGER, op->envelope, op->signature, bytes);
+    } else {
+        *frame = weft_frame_of(WEFT_FRAME_MORE, 0, 0, 0);
+    }
+    link->ops->commit(link, frame, sizeof *frame + piece);
+
+    op->sending.offset += piece;
+    if (op->sending.offset == bytes) {
+        weft_list_remove(&op->queue);
+        weft_op_complete(op);
+    }
+    return true;
+}
+
+static bool write_offer(struct weft_peer *peer, struct weft_op *op)
+{
+    struct weft_link *link = peer->link;
+    size_t bytes = op->buffer.bytes;
+    size_t carried = bytes <= MAX_OFFER_PAYLOAD && has_credit(peer, bytes) ? bytes : 0;
+    size_t frame_bytes = sizeof(struct weft_frame) + sizeof(struct weft_offer_body) + carried;
+    struct weft_frame *frame = link->ops->reserve(link, frame_bytes);
+    if (!frame)
+        return false;
+
+    weft_list_remove(&op->queue);
+    op->stage = WEFT_OP_MOVING;
+    struct weft_offer_body *body = (struct weft_offer_body *)(frame + 1);
+    if (carried > 0) {
+        peer->credit -= carried + WEFT_CREDIT_OVERHEAD;
+        weft_payload_write(body + 1, &op->buffer, 0, carried);
+    }
+    *body = (struct weft_offer_body){
+        .bytes = htole64(bytes),
+        .address = htole64(op->buffer.layout ? 0 : (uintptr_t)op->buffer.base),
+        .id = htole32(weft_transfer_offer(peer, op)),
+        .flags = htole32(op->sending.flags),
+    };
+    *frame = weft_message_frame(WEFT_FRAME_OFFER, op->envelope, op->signature, 0);
+    link->ops->commit(link, frame, frame_bytes);
+    return true;
+}
+
+static bool may_go_eagerly(const struct weft_peer *peer, const struct weft_op *op, size_t limit)
+{
+    return !(op->sending.flags & WEFT_SEND_SYNCHRONOUS) && op->buffer.bytes <= limit &&
+           has_credit(peer, op->buffer.bytes);
+}
+
+bool weft_sends_pump(struct weft_peer *peer)
+{
+    size_t limit = weft_min(peer->link->eager_limit, WEFT_MAX_EAGER_BYTES);
+    bool moved = false;
+    for (; !weft_list_is_empty(&peer->sends); moved = true) {
+        struct weft_op *op = weft_container_of(peer->sends.next, struct weft_op, queue);
+        bool eager = op->stage == WEFT_OP_MOVING || may_go_eagerly(peer, op, limit);
+        if (!(eager ? write_piece(peer, op) : write_offer(peer, op)))
+            break;
+    }
+    return moved;
+}
+
+void weft_send_start(struct weft_op *op, int rank, struct weft_envelope envelope,
+                     uint32_t signature, const struct weft_buffer *data, unsigned flags)
+{
+    enum { OWN_EAGER_LIMIT = 1 << 20, CREDIT_SEARCH_ROUNDS = 64 };
+    struct weft_peer *peer = weft_peer_of(rank);
+    weft_op_begin(op, WEFT_OP_QUEUED, envelope, data);
+    op->signature = signature;
+    op->rank = rank;
+    op->sending.offset = 0;
+    op->sending.flags = flags;
+
+    if (weft_unlikely(rank == weft_job.rank)) {
+        weft_receive_own(peer, op, may_go_eagerly(peer, op, OWN_EAGER_LIMIT));
+        return;
+    }
+    /* A rank that only sends has not yet looked at the credit that came back. */
+    if (weft_unlikely(peer->credit < weft_credit_window / 2))
+        for (int round = 0; round < CREDIT_SEARCH_ROUNDS && weft_paths_progress(); round++)
+            continue;
+    weft_list_append(&peer->sends, &op->queue);
+    weft_peer_pump(peer);
+}
+
+void weft_cancel(struct weft_op *op)
+{
+    if (op->done || op->stage == WEFT_OP_MOVING)
+        return;
+    if (op->stage == WEFT_OP_QUEUED)
+        weft_list_remove(&op->queue);
+    else
+        weft_match_withdraw(op);
+    op->cancelled = true;
+    op->message_bytes = 0;
+    weft_op_complete(op);
+}
