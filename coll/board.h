@@ -17,11 +17,11 @@ enum {
 };
 
 struct weft_notice {
-    _Alignas(64) _Atomic uint64_t round;
+    _Alignas(64) char data[40];
+    _Atomic uint64_t round;
     uint32_t history; /* of all calls so far: one comparison shows that members agree */
     uint32_t signature, bytes;
     int32_t number;
-    char data[40];
 };
 
 struct weft_desk {

@@ -67,6 +67,8 @@ bool weft_call_advance(struct weft_call *call)
     const struct weft_collective *what = call->what;
     struct weft_step *step = call->steps;
     struct weft_crew *crew = &call->team->all;
+    if (what->root == WEFT_ROOT_BESIDE)
+        return true;
     if (what->reduction) {
         if (!what->bytes)
             return true;

@@ -160,6 +160,24 @@ const struct weft_element_kind weft_elements[WEFT_ELEMENT_COUNT] = {
     [WEFT_ELEMENT_DOUBLE_DOUBLE] = PAIR(double_double),
 };
 
+const char *const weft_operation_names[] = {
+    [WEFT_OP_MAX] = "MPI_MAX",
+    [WEFT_OP_MIN] = "MPI_MIN",
+    [WEFT_OP_SUM] = "MPI_SUM",
+    [WEFT_OP_PROD] = "MPI_PROD",
+    [WEFT_OP_LAND] = "MPI_LAND",
+    [WEFT_OP_BAND] = "MPI_BAND",
+    [WEFT_OP_LOR] = "MPI_LOR",
+    [WEFT_OP_BOR] = "MPI_BOR",
+    [WEFT_OP_LXOR] = "MPI_LXOR",
+    [WEFT_OP_BXOR] = "MPI_BXOR",
+    [WEFT_OP_MINLOC] = "MPI_MINLOC",
+    [WEFT_OP_MAXLOC] = "MPI_MAXLOC",
+    [WEFT_OP_REPLACE] = "MPI_REPLACE",
+    [WEFT_OP_NO_OP] = "MPI_NO_OP",
+    [WEFT_OP_USER] = "an operation of its own",
+};
+
 static void swap_element(const struct weft_element_kind *kind, char *to, const char *from)
 {
     for (int i = 0; i < kind->first_bytes; i++)

@@ -22,6 +22,8 @@ enum weft_operation {
     WEFT_OP_USER     /* has no kernel */
 };
 
+extern const char *const weft_operation_names[];
+
 /* A pair is packed: its index follows its value, and the next pair follows that, with no gaps. */
 enum weft_element {
     WEFT_ELEMENT_NONE, /* of a type that no predefined operation takes */

@@ -31,24 +31,6 @@ static const char *const kind_names[1 << WEFT_SIGNATURE_FORM] = {
     [WEFT_NEIGHBOR_ALLTOALLW] = "neighbor_alltoallw",
 };
 
-static const char *const operation_names[] = {
-    [WEFT_OP_MAX] = "MPI_MAX",
-    [WEFT_OP_MIN] = "MPI_MIN",
-    [WEFT_OP_SUM] = "MPI_SUM",
-    [WEFT_OP_PROD] = "MPI_PROD",
-    [WEFT_OP_LAND] = "MPI_LAND",
-    [WEFT_OP_BAND] = "MPI_BAND",
-    [WEFT_OP_LOR] = "MPI_LOR",
-    [WEFT_OP_BOR] = "MPI_BOR",
-    [WEFT_OP_LXOR] = "MPI_LXOR",
-    [WEFT_OP_BXOR] = "MPI_BXOR",
-    [WEFT_OP_MINLOC] = "MPI_MINLOC",
-    [WEFT_OP_MAXLOC] = "MPI_MAXLOC",
-    [WEFT_OP_REPLACE] = "MPI_REPLACE",
-    [WEFT_OP_NO_OP] = "MPI_NO_OP",
-    [WEFT_OP_USER] = "an operation of its own",
-};
-
 static const char remedy[] = "All ranks of a communicator must make the same collective calls in "
                              "the same order, with the same root, size and operation.";
 
@@ -86,7 +68,8 @@ static struct text difference(struct weft_account one, struct weft_account other
     else if (field(differing, 0, WEFT_SIGNATURE_OPERATION))
         return text;
     else if (operation && field(differing, WEFT_SIGNATURE_OPERATION, WEFT_SIGNATURE_ROOT))
-        snprintf(text.letters, sizeof text.letters, " with %s", operation_names[operation - 1]);
+        snprintf(text.letters, sizeof text.letters, " with %s",
+                 weft_operation_names[operation - 1]);
     else if (field(differing, WEFT_SIGNATURE_ROOT, WEFT_SIGNATURE_SIZE))
         snprintf(text.letters, sizeof text.letters, " with root %u%s",
                  field(one.signature, WEFT_SIGNATURE_ROOT, WEFT_SIGNATURE_SIZE),
@@ -139,6 +122,25 @@ void weft_look_for_mismatch(const struct weft_call *call)
         weft_board_look_for_mismatch(crew->board, call);
 }
 
+static void refuse_leftover(const struct weft_arrival *arrival)
+{
+    if (!(arrival->envelope.context & WEFT_TEAM_CONTEXT))
+        return;
+    struct weft_account sender = {arrival->rank, arrival->envelope.tag, arrival->signature,
+                                  SIZE_MAX};
+    struct weft_account other_root = sender;
+    other_root.signature ^= 1U << WEFT_SIGNATURE_ROOT;
+    unsigned kind = field(sender.signature, 0, WEFT_SIGNATURE_FORM);
+    bool rooted = (kind >= WEFT_BCAST && kind <= WEFT_SCATTERV) || kind == WEFT_REDUCE;
+    weft_die(1,
+             "mismatched collectives: rank %d on %s called %s%s as collective %lld of a "
+             "communicator, but rank %d made no call that matches it.\n%s",
+             sender.rank, weft_job_host_of(sender.rank), name_of(sender.signature).letters,
+             rooted ? difference(sender, other_root).letters : "", sender.number + 1LL,
+             weft_job.rank, remedy);
+}
+
 void weft_watch_for_leftovers(void)
 {
+    weft_on_leftover = refuse_leftover;
 }

@@ -30,8 +30,6 @@ static bool do_rooted(struct weft_step *step, const struct weft_collective *what
     struct weft_team *team = step->call->team;
     bool gathers = what->kind == WEFT_GATHER || what->kind == WEFT_GATHERV;
     bool spreads = what->kind == WEFT_BCAST;
-    if (what->root == WEFT_ROOT_BESIDE)
-        return true;
     if (what->root == WEFT_ROOT_HERE && !spreads)
         return weft_do_exchange(step, &team->remote, gathers ? NULL : &what->send,
                                 gathers ? &what->recv : NULL, NULL);
@@ -75,9 +73,8 @@ bool weft_do_reduce_between_sides(struct weft_step *step, const char *in, char *
     struct weft_buffer result = weft_plain_buffer(out, what->recv.first.bytes);
 
     WEFT_BEGIN(step);
-    if (what->root < 0) {
-        if (what->root == WEFT_ROOT_HERE)
-            weft_recv_from(step, remote, 0, result);
+    if (what->root == WEFT_ROOT_HERE) {
+        weft_recv_from(step, remote, 0, result);
         WEFT_AWAIT_MESSAGES(step);
         return true;
     }

@@ -21,7 +21,7 @@ void weft_team_set_remote(struct weft_team *team, int size, const int *members);
 /* Local. Calls that are still open keep the team alive. */
 void weft_team_release(struct weft_team *team);
 
-/* The calls below involve only the caller's own side of a team that has two. Where there is a
+/* In a team with two sides, both make each call below, but each side by itself. Where there is a
  * `done`, NULL makes the call block; otherwise it returns at once, and schedules `done` later. */
 void weft_barrier(struct weft_team *team);
 void weft_bcast(struct weft_team *team, struct weft_buffer data, int root, struct weft_task *done);

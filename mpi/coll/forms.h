@@ -1,0 +1,115 @@
+/* What all collective entry points share: their six forms, and how a checked call is carried out.
+ */
+#ifndef WEFT_MPI_COLL_FORMS_H
+#define WEFT_MPI_COLL_FORMS_H
+
+#include "coll/collective.h"
+#include "mpi/coll/op.h"
+#include "mpi/comm/comm.h"
+
+#include "mpi/coll/calls.def"
+
+/* How a call that does not block ends. A blocking call has NULL in its place. */
+struct weft_later {
+    enum weft_collective_form form;
+    MPI_Info info;
+    MPI_Request *request;
+};
+
+/* Lists of this many blocks fit on the stack. */
+enum { WEFT_FEW_BLOCKS = 64 };
+
+/* An array of counts or displacements, of whichever width. */
+struct weft_numbers {
+    const void *array;
+    bool wide;
+};
+
+#define WEFT_NUMBERS(array) ((struct weft_numbers){array, sizeof *(array) > sizeof(int)})
+
+_Static_assert(sizeof(MPI_Aint) == sizeof(MPI_Count), "wide numbers are of one width");
+
+static inline MPI_Count weft_number_at(struct weft_numbers numbers, int index)
+{
+    typedef MPI_Count __attribute__((may_alias)) wide;
+    return numbers.wide ? ((const wide *)numbers.array)[index]
+                        : ((const int *)numbers.array)[index];
+}
+
+#define WEFT_FORMS_OF_WIDTH(Name, Iname, width, parameters, body, ...)                             \
+    WEFT_API(MPI_##Name##width, parameters)                                                        \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return body(NULL, __VA_ARGS__);                                                            \
+    }                                                                                              \
+    WEFT_API(MPI_##Iname##width, parameters, MPI_Request *request)                                 \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return body(&(struct weft_later){WEFT_NONBLOCKING, MPI_INFO_NULL, request}, __VA_ARGS__);  \
+    }                                                                                              \
+    WEFT_API(MPI_##Name##_init##width, parameters, MPI_Info info, MPI_Request *request)            \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return body(&(struct weft_later){WEFT_PERSISTENT, info, request}, __VA_ARGS__);            \
+    }
+
+/* Defines MPI_Name, MPI_Iname, MPI_Name_init and their large-count forms, as body(later, ...).
+ * PARAMETERS(count_type, displacement_type) gives the parameters of the first. */
+#define WEFT_FORMS(Name, Iname, PARAMETERS, body, ...)                                             \
+    WEFT_FORMS_OF_WIDTH(Name, Iname, , PARAMETERS(int, int), body, __VA_ARGS__)                    \
+    WEFT_FORMS_OF_WIDTH(Name, Iname, _c, PARAMETERS(MPI_Count, MPI_Aint), body, __VA_ARGS__)
+
+/* Makes the request. `what` may point to a typed op's reduction and to neighbours: both are copied.
+ */
+int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm,
+                          struct weft_collective *what);
+
+static inline int weft_collective_begin(const struct weft_later *later, struct weft_comm *comm,
+                                        struct weft_collective *what)
+{
+    if (later)
+        return weft_collective_defer(later, comm, what);
+    weft_collective_run(comm->team, what);
+    return MPI_SUCCESS;
+}
+
+/* Field by field: a compiler clears the whole with a string instruction that is slow to start. */
+static inline void weft_collective_init(struct weft_collective *what,
+                                        enum weft_collective_kind kind)
+{
+    what->kind = (uint8_t)kind;
+    what->form = WEFT_BLOCKING;
+    what->in_place = false;
+    what->root = 0;
+    what->bytes = 0;
+    what->send = (struct weft_blocks){0};
+    what->recv = (struct weft_blocks){0};
+    what->reduction = NULL;
+    what->neighbors = NULL;
+}
+
+static inline bool weft_check_root(const struct weft_comm *comm, int root,
+                                   struct weft_collective *what)
+{
+    if (comm->remote_group && (root == MPI_ROOT || root == MPI_PROC_NULL)) {
+        what->root = root == MPI_ROOT ? WEFT_ROOT_HERE : WEFT_ROOT_BESIDE;
+        return true;
+    }
+    what->root = root;
+    return weft_require((unsigned)root < (unsigned)comm->peer_count, MPI_ERR_ROOT,
+                        "the root is %d, but the communicator's ranks are 0 to %d.", root,
+                        comm->peer_count - 1);
+}
+
+static inline bool weft_is_root(const struct weft_comm *comm, const struct weft_collective *what)
+{
+    return what->root == (comm->remote_group ? WEFT_ROOT_HERE : comm->rank);
+}
+
+static inline bool weft_check_distinct(const void *sendbuf, const void *recvbuf, size_t bytes)
+{
+    return weft_require(sendbuf != recvbuf || sendbuf == MPI_BOTTOM || bytes == 0, MPI_ERR_BUFFER,
+                        "the send and receive buffers are the same. Pass MPI_IN_PLACE instead.");
+}
+
+#endif
