@@ -39,6 +39,8 @@
     weft_current_call = &__func__[1];                                                              \
     WEFT_LOCK_SCOPE
 
+#define WEFT_UNUSED __attribute__((unused))
+
 /* Marks the declaration of a variable, so that code reaches it without the offset table. */
 #define WEFT_INTERNAL __attribute__((visibility("hidden")))
 

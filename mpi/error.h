@@ -36,6 +36,12 @@ static inline bool weft_check_count(MPI_Count count)
     return weft_require(count >= 0, MPI_ERR_COUNT, "the count %lld is negative.", (long long)count);
 }
 
+static inline bool weft_check_array(const void *array, int count, const char *name)
+{
+    return weft_require(count >= 0, MPI_ERR_ARG, "the length of '%s' is negative.", name) &&
+           (count == 0 || weft_check_pointer(array, name));
+}
+
 /* For calls that take no handle: passes between MPI_Init and MPI_Finalize. */
 bool weft_check_running(void);
 
@@ -51,5 +57,23 @@ static inline int weft_raise(struct weft_comm *comm)
 {
     return weft_raise_on((struct weft_object *)comm);
 }
+
+/* Ends a call whose one result is an int, which goes to the argument called `name`. */
+static inline int weft_answer(struct weft_comm *comm, int *out, const char *name, int value)
+{
+    if (!weft_check_pointer(out, name))
+        return weft_raise(comm);
+    *out = value;
+    return MPI_SUCCESS;
+}
+
+/* Ends a call whose result is a string, cut to fit in `room` bytes, and its length. */
+int weft_answer_text(struct weft_object *object, char *out, int *length, size_t room,
+                     const char *text);
+
+/* NULL if there is no such code. */
+const char *weft_error_text(int code);
+
+extern WEFT_INTERNAL int weft_last_used_code;
 
 #endif

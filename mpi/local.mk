@@ -1,6 +1,12 @@
-mpi_sources += mpi/entry.h mpi/error.h mpi/handle.c mpi/handle.h mpi/info.h mpi/object.h \
-    mpi/comm/comm.h mpi/comm/group.h \
-    mpi/types/datatype.h
+mpi_sources += mpi/attribute.c mpi/entry.h mpi/environment.c mpi/errhandler.c mpi/error.c \
+    mpi/error.h mpi/handle.c mpi/handle.h mpi/info.c mpi/info.h mpi/init.c mpi/lifetime.h \
+    mpi/object.c mpi/object.h mpi/tools.c
+mpi_sources += mpi/comm/cartesian.c mpi/comm/comm.c mpi/comm/comm.h mpi/comm/create.h \
+    mpi/comm/duplicate.c mpi/comm/graph.c mpi/comm/group.c mpi/comm/group.h mpi/comm/split.c \
+    mpi/comm/topology.h
+mpi_sources += mpi/types/constructors.c mpi/types/datatype.c mpi/types/datatype.h \
+    mpi/types/decode.c mpi/types/external.c mpi/types/external.h mpi/types/pack.c \
+    mpi/types/predefined.c mpi/types/recipe.h mpi/types/shape.c
 
 mpi_header_parts = mpi/include/constants.h mpi/include/types.h mpi/calls.def mpi/types/calls.def \
     mpi/comm/calls.def mpi/p2p/calls.def mpi/coll/calls.def mpi/rma/calls.def mpi/io/calls.def

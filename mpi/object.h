@@ -38,4 +38,18 @@ void weft_object_preset(struct weft_object *object, int keyval, void *value);
 /* Finds an object of any kind; false, as a check, if there is none. */
 bool weft_check_object(enum weft_kind kind, uint32_t number, struct weft_object **object);
 
+/* Runs the copy callbacks; false, as a check, if one refuses. */
+bool weft_object_copy_attributes(struct weft_object *from, struct weft_object *to);
+
+/* Removes all attributes, and runs no callback. */
+void weft_object_drop_attributes(struct weft_object *object);
+
+void weft_object_set_errhandler(struct weft_object *object, struct weft_errhandler *handler);
+
+/* Holds the error handler of MPI_FILE_NULL, which new files inherit. */
+extern WEFT_INTERNAL struct weft_object weft_null_file;
+
+/* A copy for the caller to free, cut to fit in `room` bytes. */
+char *weft_copy_text(const char *text, size_t room);
+
 #endif

@@ -1,2 +1,2 @@
-#mpi_sources += mpi/coll/deferred.c mpi/coll/forms.h mpi/coll/movement.c mpi/coll/op.c \
-#    mpi/coll/op.h mpi/coll/reductions.c
+mpi_sources += mpi/coll/deferred.c mpi/coll/forms.h mpi/coll/movement.c mpi/coll/op.c \
+    mpi/coll/op.h mpi/coll/reductions.c

@@ -68,6 +68,13 @@ static inline bool weft_check_intracomm(MPI_Comm handle, struct weft_comm **comm
                         "this call does not take an intercommunicator.");
 }
 
+static inline bool weft_check_intercomm(MPI_Comm handle, struct weft_comm **comm)
+{
+    return weft_check_comm(handle, comm) &&
+           weft_require((*comm)->remote_group != NULL, MPI_ERR_COMM,
+                        "this call takes only an intercommunicator.");
+}
+
 /* Passes the rank of a peer alone: test for MPI_PROC_NULL and MPI_ANY_SOURCE where they may be. */
 static inline bool weft_check_rank(const struct weft_comm *comm, int rank)
 {

@@ -11,6 +11,10 @@ struct weft_group {
     int job_ranks[];
 };
 
+/* An empty group with room for so many members, which are added before any other use. */
+struct weft_group *weft_group_begin(int most);
+void weft_group_add(struct weft_group *group, int job_rank);
+
 /* Returns the first reference to a copy of the list. */
 struct weft_group *weft_group_create(int size, const int *job_ranks);
 
@@ -29,6 +33,9 @@ MPI_Group weft_group_handle(struct weft_group *group);
 
 /* The rank in `to` of each member of `from`, or MPI_UNDEFINED; for the caller to free. */
 int *weft_group_translate(const struct weft_group *from, const struct weft_group *to);
+
+/* How many members they have in common. */
+int weft_group_overlap(const struct weft_group *a, const struct weft_group *b);
 
 /* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
 int weft_group_compare(const struct weft_group *a, const struct weft_group *b);

@@ -8,6 +8,10 @@
 #define WEFT_ABI(mpich, standard) mpich
 #endif
 
+#define WEFT_MPI 1
+#define MPI_VERSION 3
+#define MPI_SUBVERSION 1
+
 /* Handles that name nothing, and predefined objects. */
 #define MPI_COMM_NULL ((MPI_Comm)WEFT_ABI(0x4000000, 0x100))
 #define MPI_COMM_WORLD ((MPI_Comm)WEFT_ABI(0x44000000, 0x101))

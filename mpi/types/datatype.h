@@ -22,6 +22,9 @@ struct weft_datatype {
     bool sticky_lb, sticky_ub; /* set by resizing, and not by the data */
     size_t alignment;
     size_t elements;
+    size_t word;            /* of a basic type: the size of each number in it */
+    size_t external_size;   /* in external32 */
+    size_t users;           /* handles that the program has still to free */
     const char *unportable; /* names a part that has no form common to all hosts */
     struct weft_recipe *recipe;
 };

@@ -1,0 +1,276 @@
+/* Attributes of communicators, datatypes and windows. Under either interface the three kinds of
+ * handle have one form, so all callbacks are kept and called as a communicator's. */
+#include "mpi/error.h"
+#include "runtime/job.h"
+#include "runtime/memory.h"
+
+#include "mpi/calls.def"
+
+#include <limits.h>
+#include <stdlib.h>
+
+struct keyval {
+    int number;
+    enum weft_kind kind;
+    bool freed;
+    size_t references;
+    MPI_Comm_copy_attr_function *copy;
+    MPI_Comm_delete_attr_function *delete;
+    void *state;
+};
+
+/* An object's list runs from the newest to the oldest. */
+struct weft_attribute {
+    struct weft_attribute *next;
+    int number;
+    struct keyval *keyval; /* NULL if predefined */
+    void *value;
+};
+
+static struct weft_handles keyvals = {.first = WEFT_FIRST_KEYVAL};
+
+#ifndef MPI_ABI
+int MPIR_Dup_fn(WEFT_UNUSED MPI_Comm comm, WEFT_UNUSED int keyval, WEFT_UNUSED void *state,
+                void *value, void *copy, int *flag)
+{
+    *(void **)copy = value;
+    *flag = 1;
+    return MPI_SUCCESS;
+}
+#endif
+
+static void release(struct keyval *keyval)
+{
+    if (keyval != NULL && --keyval->references == 0) {
+        weft_handle_remove(&keyvals, (uint32_t)keyval->number);
+        free(keyval);
+    }
+}
+
+static struct weft_attribute **find(struct weft_object *object, int number)
+{
+    struct weft_attribute **link = &object->attributes;
+    while (*link != NULL && (*link)->number != number)
+        link = &(*link)->next;
+    return link;
+}
+
+static void insert(struct weft_attribute **link, int number, struct keyval *keyval, void *value)
+{
+    struct weft_attribute *attribute = weft_alloc(sizeof *attribute);
+    *attribute = (struct weft_attribute){*link, number, keyval, value};
+    *link = attribute;
+    if (keyval != NULL)
+        keyval->references++;
+}
+
+static void drop(struct weft_attribute **link)
+{
+    struct weft_attribute *attribute = *link;
+    *link = attribute->next;
+    release(attribute->keyval);
+    free(attribute);
+}
+
+static bool check_callback(int code, const char *call, const char *which)
+{
+    weft_current_call = call;
+    return weft_require(code == MPI_SUCCESS, weft_error_text(code) ? code : MPI_ERR_OTHER,
+                        "an attribute's %s callback returned %d.", which, code);
+}
+
+static bool delete_one(struct weft_object *object, int number)
+{
+    const struct weft_attribute *attribute = *find(object, number);
+    if (attribute == NULL)
+        return true;
+    const struct keyval *keyval = attribute->keyval;
+    const char *call = weft_current_call;
+    if (keyval->delete != NULL &&
+        !check_callback(keyval->delete (weft_handle_as(MPI_Comm, object->handle), number,
+                                        attribute->value, keyval->state),
+                        call, "delete"))
+        return false;
+    /* The callback may have changed the list. */
+    struct weft_attribute **link = find(object, number);
+    if (*link != NULL)
+        drop(link);
+    return true;
+}
+
+bool weft_object_delete_attributes(struct weft_object *object)
+{
+    /* Predefined ones are the oldest, and stay for the callbacks to read. */
+    while (object->attributes != NULL && object->attributes->keyval != NULL)
+        if (!delete_one(object, object->attributes->number))
+            return false;
+    return true;
+}
+
+void weft_object_drop_attributes(struct weft_object *object)
+{
+    while (object->attributes != NULL)
+        drop(&object->attributes);
+}
+
+void weft_object_preset(struct weft_object *object, int keyval, void *value)
+{
+    insert(&object->attributes, keyval, NULL, value);
+}
+
+bool weft_object_copy_attributes(struct weft_object *from, struct weft_object *to)
+{
+    /* Callbacks may change the original's list, so they run over a copy of it, oldest first. */
+    struct weft_attribute *pending = NULL;
+    for (const struct weft_attribute *old = from->attributes; old != NULL; old = old->next)
+        if (old->keyval != NULL && old->keyval->copy != NULL)
+            insert(&pending, old->number, old->keyval, old->value);
+
+    const char *call = weft_current_call;
+    int code = MPI_SUCCESS;
+    for (; pending != NULL; drop(&pending)) {
+        struct keyval *keyval = pending->keyval;
+        void *value = pending->value;
+        int copied = code == MPI_SUCCESS;
+        if (copied && keyval->copy != MPI_COMM_DUP_FN)
+            code = keyval->copy(weft_handle_as(MPI_Comm, from->handle), keyval->number,
+                                keyval->state, pending->value, &value, &copied);
+        if (copied && code == MPI_SUCCESS)
+            insert(&to->attributes, keyval->number, keyval, value);
+    }
+    if (code != MPI_SUCCESS)
+        weft_object_delete_attributes(to);
+    return check_callback(code, call, "copy");
+}
+
+static bool check_keyval(enum weft_kind kind, int number, struct keyval **keyval)
+{
+    *keyval = weft_handle_find(&keyvals, (uint32_t)number);
+    return weft_require(*keyval != NULL && (*keyval)->kind == kind, MPI_ERR_KEYVAL,
+                        "0x%x is no key that the program made for this kind of object.", number);
+}
+
+static int create_keyval(struct keyval model, int *number)
+{
+    if (!weft_check_running() || !weft_check_pointer(number, "keyval"))
+        return weft_raise(NULL);
+    struct keyval *keyval = weft_alloc(sizeof *keyval);
+    *keyval = model;
+    keyval->references = 1;
+    *number = keyval->number = (int)weft_handle_add(&keyvals, keyval);
+    return MPI_SUCCESS;
+}
+
+static int free_keyval(enum weft_kind kind, int *number)
+{
+    struct keyval *keyval;
+    if (!weft_check_pointer(number, "keyval") || !check_keyval(kind, *number, &keyval) ||
+        !weft_require(!keyval->freed, MPI_ERR_KEYVAL, "the key is already freed."))
+        return weft_raise(NULL);
+    keyval->freed = true;
+    release(keyval);
+    *number = MPI_KEYVAL_INVALID;
+    return MPI_SUCCESS;
+}
+
+static int set_attribute(enum weft_kind kind, uint32_t handle, int number, void *value)
+{
+    struct weft_object *object;
+    struct keyval *keyval;
+    if (!weft_check_object(kind, handle, &object) || !check_keyval(kind, number, &keyval))
+        return weft_raise_on(object);
+    keyval->references++;
+    bool vacant = delete_one(object, number);
+    if (vacant)
+        insert(&object->attributes, number, keyval, value);
+    release(keyval);
+    return vacant ? MPI_SUCCESS : weft_raise_on(object);
+}
+
+/* Whether this is a predefined key of communicators, which all show the same values. */
+static bool describes_job(int number, const int **value)
+{
+    static const int tag_ub = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, no = 0, yes = 1;
+    const struct {
+        int number;
+        const int *value;
+    } facts[] = {{MPI_TAG_UB, &tag_ub},
+                 {MPI_HOST, &host},
+                 {MPI_IO, &io},
+                 {MPI_WTIME_IS_GLOBAL, weft_job.node_count == 1 ? &yes : &no},
+                 {MPI_APPNUM, &weft_job.application},
+                 {MPI_LASTUSEDCODE, &weft_last_used_code},
+                 {MPI_UNIVERSE_SIZE, &weft_job.size}};
+    for (size_t i = 0; i < weft_countof(facts); i++) {
+        if (facts[i].number == number) {
+            *value = facts[i].value;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int get_attribute(enum weft_kind kind, uint32_t handle, int number, void *value, int *flag)
+{
+    struct weft_object *object;
+    struct keyval *keyval;
+    if (!weft_check_object(kind, handle, &object) || !weft_check_pointer(value, "value") ||
+        !weft_check_pointer(flag, "flag"))
+        return weft_raise_on(object);
+    const struct weft_attribute *attribute = *find(object, number);
+    if (attribute != NULL)
+        *(void **)value = attribute->value;
+    *flag = attribute != NULL || (kind == WEFT_COMM && describes_job(number, value));
+    return *flag || check_keyval(kind, number, &keyval) ? MPI_SUCCESS : weft_raise_on(object);
+}
+
+static int delete_attribute(enum weft_kind kind, uint32_t handle, int number)
+{
+    struct weft_object *object;
+    struct keyval *keyval;
+    if (!weft_check_object(kind, handle, &object) || !check_keyval(kind, number, &keyval) ||
+        !delete_one(object, number))
+        return weft_raise_on(object);
+    return MPI_SUCCESS;
+}
+
+#define ATTRIBUTE_CALLS(Kind, Handle, of_kind, create, free, set, get, remove)                     \
+    WEFT_API(create, MPI_##Kind##_copy_attr_function *on_copy,                                     \
+             MPI_##Kind##_delete_attr_function *on_delete, int *keyval, void *state)               \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return create_keyval((struct keyval){.kind = (of_kind),                                    \
+                                             .copy = (MPI_Copy_function *)on_copy,                 \
+                                             .delete = (MPI_Delete_function *)on_delete,           \
+                                             .state = state},                                      \
+                             keyval);                                                              \
+    }                                                                                              \
+    WEFT_API(free, int *keyval)                                                                    \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return free_keyval(of_kind, keyval);                                                       \
+    }                                                                                              \
+    WEFT_API(set, Handle handle, int keyval, void *value)                                          \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return set_attribute(of_kind, weft_number_of(handle), keyval, value);                      \
+    }                                                                                              \
+    WEFT_API(get, Handle handle, int keyval, void *value, int *flag)                               \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return get_attribute(of_kind, weft_number_of(handle), keyval, value, flag);                \
+    }                                                                                              \
+    WEFT_API(remove, Handle handle, int keyval)                                                    \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return delete_attribute(of_kind, weft_number_of(handle), keyval);                          \
+    }
+
+ATTRIBUTE_CALLS(Comm, MPI_Comm, WEFT_COMM, MPI_Comm_create_keyval, MPI_Comm_free_keyval,
+                MPI_Comm_set_attr, MPI_Comm_get_attr, MPI_Comm_delete_attr)
+ATTRIBUTE_CALLS(Comm, MPI_Comm, WEFT_COMM, MPI_Keyval_create, MPI_Keyval_free, MPI_Attr_put,
+                MPI_Attr_get, MPI_Attr_delete)
+ATTRIBUTE_CALLS(Type, MPI_Datatype, WEFT_DATATYPE, MPI_Type_create_keyval, MPI_Type_free_keyval,
+                MPI_Type_set_attr, MPI_Type_get_attr, MPI_Type_delete_attr)
+ATTRIBUTE_CALLS(Win, MPI_Win, WEFT_WINDOW, MPI_Win_create_keyval, MPI_Win_free_keyval,
+                MPI_Win_set_attr, MPI_Win_get_attr, MPI_Win_delete_attr)

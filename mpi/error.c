@@ -1,0 +1,304 @@
+/* Error classes, codes and their texts. The library's own codes are their classes. */
+#include "mpi/error.h"
+
+#include "runtime/memory.h"
+
+#include "mpi/calls.def"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CLASS(name, text)                                                                          \
+    {                                                                                              \
+        name, #name ": " text                                                                      \
+    }
+static const struct {
+    int class;
+    const char *text;
+} classes[] = {
+    CLASS(MPI_SUCCESS, "no error"),
+    CLASS(MPI_ERR_ABI, "mismatched binary interface"),
+    CLASS(MPI_ERR_ACCESS, "permission denied"),
+    CLASS(MPI_ERR_AMODE, "invalid access mode"),
+    CLASS(MPI_ERR_ARG, "invalid argument"),
+    CLASS(MPI_ERR_ASSERT, "invalid assertion"),
+    CLASS(MPI_ERR_BAD_FILE, "invalid file name"),
+    CLASS(MPI_ERR_BASE, "invalid base address"),
+    CLASS(MPI_ERR_BUFFER, "invalid buffer"),
+    CLASS(MPI_ERR_COMM, "invalid communicator"),
+    CLASS(MPI_ERR_CONVERSION, "data cannot be converted"),
+    CLASS(MPI_ERR_COUNT, "invalid count"),
+    CLASS(MPI_ERR_DIMS, "invalid dimensions"),
+    CLASS(MPI_ERR_DISP, "invalid displacement"),
+    CLASS(MPI_ERR_DUP_DATAREP, "data representation already defined"),
+    CLASS(MPI_ERR_ERRHANDLER, "invalid error handler"),
+    CLASS(MPI_ERR_FILE, "invalid file handle"),
+    CLASS(MPI_ERR_FILE_EXISTS, "file exists"),
+    CLASS(MPI_ERR_FILE_IN_USE, "file in use"),
+    CLASS(MPI_ERR_GROUP, "invalid group"),
+    CLASS(MPI_ERR_INFO, "invalid info object"),
+    CLASS(MPI_ERR_INFO_KEY, "invalid info key"),
+    CLASS(MPI_ERR_INFO_NOKEY, "info key not set"),
+    CLASS(MPI_ERR_INFO_VALUE, "invalid info value"),
+    CLASS(MPI_ERR_INTERN, "internal error"),
+    CLASS(MPI_ERR_IN_STATUS, "the statuses hold the errors"),
+    CLASS(MPI_ERR_IO, "input or output failed"),
+    CLASS(MPI_ERR_KEYVAL, "invalid attribute key"),
+    CLASS(MPI_ERR_LOCKTYPE, "invalid lock type"),
+    CLASS(MPI_ERR_NAME, "unknown service name"),
+    CLASS(MPI_ERR_NOT_SAME, "ranks disagree about a collective call"),
+    CLASS(MPI_ERR_NO_MEM, "out of memory"),
+    CLASS(MPI_ERR_NO_SPACE, "no space left"),
+    CLASS(MPI_ERR_NO_SUCH_FILE, "no such file"),
+    CLASS(MPI_ERR_OP, "invalid operation"),
+    CLASS(MPI_ERR_OTHER, "the call failed"),
+    CLASS(MPI_ERR_PENDING, "request still pending"),
+    CLASS(MPI_ERR_PORT, "invalid port"),
+    CLASS(MPI_ERR_PROC_ABORTED, "a process aborted"),
+    CLASS(MPI_ERR_QUOTA, "quota exceeded"),
+    CLASS(MPI_ERR_RANK, "invalid rank"),
+    CLASS(MPI_ERR_READ_ONLY, "read-only file"),
+    CLASS(MPI_ERR_REQUEST, "invalid request"),
+    CLASS(MPI_ERR_RMA_ATTACH, "memory cannot be attached"),
+    CLASS(MPI_ERR_RMA_CONFLICT, "conflicting accesses to a window"),
+    CLASS(MPI_ERR_RMA_FLAVOR, "wrong kind of window"),
+    CLASS(MPI_ERR_RMA_RANGE, "access outside a window"),
+    CLASS(MPI_ERR_RMA_SHARED, "memory cannot be shared"),
+    CLASS(MPI_ERR_RMA_SYNC, "wrong synchronization of a window"),
+    CLASS(MPI_ERR_ROOT, "invalid root"),
+    CLASS(MPI_ERR_SERVICE, "invalid service"),
+    CLASS(MPI_ERR_SESSION, "invalid session"),
+    CLASS(MPI_ERR_SIZE, "invalid size"),
+    CLASS(MPI_ERR_SPAWN, "processes cannot be spawned"),
+    CLASS(MPI_ERR_TAG, "invalid tag"),
+    CLASS(MPI_ERR_TOPOLOGY, "invalid topology"),
+    CLASS(MPI_ERR_TRUNCATE, "message truncated"),
+    CLASS(MPI_ERR_TYPE, "invalid datatype"),
+    CLASS(MPI_ERR_UNKNOWN, "unknown error"),
+    CLASS(MPI_ERR_UNSUPPORTED_DATAREP, "unsupported data representation"),
+    CLASS(MPI_ERR_UNSUPPORTED_OPERATION, "unsupported operation"),
+    CLASS(MPI_ERR_VALUE_TOO_LARGE, "value too large"),
+    CLASS(MPI_ERR_WIN, "invalid window"),
+    CLASS(MPI_ERR_LASTCODE, "the highest predefined code"),
+    CLASS(MPI_T_ERR_CANNOT_INIT, "tool interface cannot start"),
+    CLASS(MPI_T_ERR_CVAR_SET_NEVER, "variable can never be set"),
+    CLASS(MPI_T_ERR_CVAR_SET_NOT_NOW, "variable cannot be set now"),
+    CLASS(MPI_T_ERR_INVALID, "invalid use of the tool interface"),
+    CLASS(MPI_T_ERR_INVALID_HANDLE, "invalid handle"),
+    CLASS(MPI_T_ERR_INVALID_INDEX, "invalid index"),
+    CLASS(MPI_T_ERR_INVALID_ITEM, "invalid item"),
+    CLASS(MPI_T_ERR_INVALID_NAME, "no such name"),
+    CLASS(MPI_T_ERR_INVALID_SESSION, "invalid session"),
+    CLASS(MPI_T_ERR_MEMORY, "out of memory"),
+    CLASS(MPI_T_ERR_NOT_ACCESSIBLE, "not accessible"),
+    CLASS(MPI_T_ERR_NOT_INITIALIZED, "tool interface not initialized"),
+    CLASS(MPI_T_ERR_NOT_SUPPORTED, "not supported"),
+    CLASS(MPI_T_ERR_OUT_OF_HANDLES, "out of handles"),
+    CLASS(MPI_T_ERR_OUT_OF_SESSIONS, "out of sessions"),
+    CLASS(MPI_T_ERR_PVAR_NO_ATOMIC, "variable cannot be read and reset at once"),
+    CLASS(MPI_T_ERR_PVAR_NO_STARTSTOP, "variable cannot be started or stopped"),
+    CLASS(MPI_T_ERR_PVAR_NO_WRITE, "variable cannot be written"),
+};
+
+/* The program's own classes and codes, numbered on from MPI_ERR_LASTCODE. */
+static struct added_code {
+    int class; /* MPI_SUCCESS once removed */
+    char *text;
+} * added;
+int weft_last_used_code = MPI_ERR_LASTCODE;
+
+static _Thread_local int recorded_class;
+
+void weft_record_error(int class, const char *format, ...)
+{
+    char reason[2 * MPI_MAX_ERROR_STRING];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    weft_fail(WEFT_FAILED, "%s", reason);
+    recorded_class = class;
+}
+
+int weft_recorded_class(void)
+{
+    return recorded_class;
+}
+
+void weft_record_bad_handle(int class, const char *what, uint32_t number, uint32_t null_number)
+{
+    if (!weft_check_running())
+        return;
+    if (number == null_number)
+        weft_record_error(class, "the %s is the null handle.", what);
+    else
+        weft_record_error(class, "0x%x is no %s: it was freed, or never made.", number, what);
+}
+
+int weft_class_of(weft_status status)
+{
+    switch (status) {
+    case WEFT_OK:
+        return MPI_SUCCESS;
+    case WEFT_TRUNCATED:
+        return MPI_ERR_TRUNCATE;
+    case WEFT_MISMATCH:
+        return MPI_ERR_NOT_SAME;
+    case WEFT_NO_MEMORY:
+        return MPI_ERR_NO_MEM;
+    default:
+        return MPI_ERR_OTHER;
+    }
+}
+
+int weft_answer_text(struct weft_object *object, char *out, int *length, size_t room,
+                     const char *text)
+{
+    if (!weft_check_pointer(out, "string") || !weft_check_pointer(length, "length"))
+        return weft_raise_on(object);
+    *length = (int)weft_min(strlen(text), room - 1);
+    memcpy(out, text, (size_t)*length);
+    out[*length] = '\0';
+    return MPI_SUCCESS;
+}
+
+static struct added_code *find_added(int code)
+{
+    if (code <= MPI_ERR_LASTCODE || code > weft_last_used_code)
+        return NULL;
+    struct added_code *entry = &added[code - MPI_ERR_LASTCODE - 1];
+    return entry->class == MPI_SUCCESS ? NULL : entry;
+}
+
+const char *weft_error_text(int code)
+{
+    for (size_t i = 0; i < weft_countof(classes); i++)
+        if (classes[i].class == code)
+            return classes[i].text;
+    const struct added_code *entry = find_added(code);
+    if (entry == NULL)
+        return NULL;
+    return entry->text ? entry->text : "";
+}
+
+static bool check_code(int code)
+{
+    return weft_require(weft_error_text(code) != NULL, MPI_ERR_ARG, "%d is no error code.", code);
+}
+
+static bool check_added(int code, struct added_code **entry)
+{
+    *entry = find_added(code);
+    return weft_require(*entry != NULL, MPI_ERR_ARG, "%d is no error code that the program added.",
+                        code);
+}
+
+static int class_of_code(int code)
+{
+    const struct added_code *entry = find_added(code);
+    return entry ? entry->class : code;
+}
+
+WEFT_API(MPI_Error_class, int code, int *class)
+{
+    WEFT_ENTER;
+    if (!check_code(code))
+        return weft_raise(NULL);
+    return weft_answer(NULL, class, "errorclass", class_of_code(code));
+}
+
+WEFT_API(MPI_Error_string, int code, char *string, int *length)
+{
+    WEFT_ENTER;
+    if (!check_code(code))
+        return weft_raise(NULL);
+    /* The code that this thread met last comes with its cause. */
+    bool explained = code == recorded_class && code != MPI_SUCCESS && code <= MPI_ERR_LASTCODE;
+    char text[2 * MPI_MAX_ERROR_STRING];
+    (void)snprintf(text, sizeof text, "%s%s%.*s", weft_error_text(code), explained ? ": " : "",
+                   explained ? MPI_MAX_ERROR_STRING : 0, weft_reason());
+    return weft_answer_text(NULL, string, length, MPI_MAX_ERROR_STRING, text);
+}
+
+static int add_code(int class, int *code)
+{
+    if (!weft_check_pointer(code, "errorcode"))
+        return weft_raise(NULL);
+    *code = ++weft_last_used_code;
+    size_t count = (size_t)(weft_last_used_code - MPI_ERR_LASTCODE);
+    added = weft_realloc(added, count, sizeof *added);
+    added[count - 1] = (struct added_code){.class = class};
+    return MPI_SUCCESS;
+}
+
+WEFT_API(MPI_Add_error_class, int *class)
+{
+    WEFT_ENTER;
+    return add_code(weft_last_used_code + 1, class);
+}
+
+WEFT_API(MPI_Add_error_code, int class, int *code)
+{
+    WEFT_ENTER;
+    if (!weft_require(class != MPI_SUCCESS && weft_error_text(class) != NULL &&
+                          class_of_code(class) == class,
+                      MPI_ERR_ARG, "%d is no error class.", class))
+        return weft_raise(NULL);
+    return add_code(class, code);
+}
+
+WEFT_API(MPI_Add_error_string, int code, const char *string)
+{
+    WEFT_ENTER;
+    struct added_code *entry;
+    if (!check_added(code, &entry) || !weft_check_pointer(string, "string") ||
+        !weft_require(strlen(string) < MPI_MAX_ERROR_STRING, MPI_ERR_ARG,
+                      "the string is longer than MPI_MAX_ERROR_STRING allows."))
+        return weft_raise(NULL);
+    free(entry->text);
+    entry->text = weft_copy_text(string, MPI_MAX_ERROR_STRING);
+    return MPI_SUCCESS;
+}
+
+WEFT_API(MPI_Remove_error_string, int code)
+{
+    WEFT_ENTER;
+    struct added_code *entry;
+    if (!check_added(code, &entry) ||
+        !weft_require(entry->text != NULL, MPI_ERR_ARG, "the code %d has no string.", code))
+        return weft_raise(NULL);
+    free(entry->text);
+    entry->text = NULL;
+    return MPI_SUCCESS;
+}
+
+static int remove_code(int code, bool is_class)
+{
+    struct added_code *entry;
+    if (!check_added(code, &entry) ||
+        !weft_require((entry->class == code) == is_class, MPI_ERR_ARG, "%d is %s.", code,
+                      is_class ? "a code, not a class" : "a class, not a code"))
+        return weft_raise(NULL);
+    bool used = entry->text != NULL;
+    for (int other = code + 1; other <= weft_last_used_code; other++)
+        used |= class_of_code(other) == code;
+    if (!weft_require(!used, MPI_ERR_ARG, "%d still has a string or codes. Remove those first.",
+                      code))
+        return weft_raise(NULL);
+    entry->class = MPI_SUCCESS;
+    return MPI_SUCCESS;
+}
+
+WEFT_API(MPI_Remove_error_code, int code)
+{
+    WEFT_ENTER;
+    return remove_code(code, false);
+}
+
+WEFT_API(MPI_Remove_error_class, int class)
+{
+    WEFT_ENTER;
+    return remove_code(class, true);
+}

@@ -1,0 +1,270 @@
+/* The life of a datatype, and what may be asked of it. */
+#include "mpi/types/recipe.h"
+#include "runtime/memory.h"
+
+#include "mpi/types/calls.def"
+
+#include <limits.h>
+#include <stdlib.h>
+
+static MPI_Count value_of(const struct weft_argument *argument, MPI_Count i)
+{
+    if (argument->width == WEFT_INT)
+        return ((const int *)argument->values)[i];
+    return argument->width == WEFT_AINT ? ((const MPI_Aint *)argument->values)[i]
+                                        : ((const MPI_Count *)argument->values)[i];
+}
+
+static bool check_array(const void *values, MPI_Count count)
+{
+    return weft_check_count(count) &&
+           weft_require(count < PTRDIFF_MAX / 1024, MPI_ERR_COUNT, "no array has %lld elements.",
+                        (long long)count) &&
+           weft_require(values != NULL || count == 0, MPI_ERR_ARG, "an array argument is NULL.");
+}
+
+struct weft_recipe *weft_recipe_create(int combiner, const struct weft_argument *arguments,
+                                       size_t type_count)
+{
+    size_t total = 0;
+    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
+        if (!check_array(arguments[i].values, arguments[i].count))
+            return NULL;
+        total += (size_t)arguments[i].count;
+    }
+    struct weft_recipe *recipe =
+        weft_alloc(sizeof *recipe + total * sizeof(MPI_Count) + type_count * sizeof(void *));
+    MPI_Count *next = recipe->storage;
+    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
+        recipe->arguments[i] = (struct weft_argument){arguments[i].width, arguments[i].count, next};
+        for (MPI_Count j = 0; j < arguments[i].count; j++)
+            *next++ = value_of(&arguments[i], j);
+    }
+    recipe->combiner = combiner;
+    recipe->type_count = 0;
+    recipe->types = (struct weft_datatype **)next;
+    return recipe;
+}
+
+bool weft_datatype_construct(int combiner, const struct weft_argument *arguments,
+                             MPI_Count type_count, const MPI_Datatype *types,
+                             struct weft_datatype **type)
+{
+    struct weft_recipe *recipe = check_array(types, type_count)
+                                     ? weft_recipe_create(combiner, arguments, (size_t)type_count)
+                                     : NULL;
+    if (recipe == NULL)
+        return false;
+    *type = weft_alloc(sizeof **type);
+    **type = (struct weft_datatype){.object = {.kind = WEFT_DATATYPE, .references = 1},
+                                    .recipe = recipe};
+    struct weft_datatype *part;
+    while (recipe->type_count < (size_t)type_count &&
+           weft_check_datatype(types[recipe->type_count], &part))
+        recipe->types[recipe->type_count++] = weft_datatype_retain(part);
+    if (recipe->type_count == (size_t)type_count && weft_datatype_build(*type))
+        return true;
+    weft_datatype_release(*type);
+    return false;
+}
+
+MPI_Datatype weft_datatype_publish(struct weft_datatype *type)
+{
+    if (type->object.handle == 0)
+        type->object.handle = weft_handle_add(&weft_objects[WEFT_DATATYPE], type);
+    type->users++;
+    return weft_handle_as(MPI_Datatype, type->object.handle);
+}
+
+void weft_datatype_empty(struct weft_datatype *type)
+{
+    for (size_t i = 0; type->recipe != NULL && i < type->recipe->type_count; i++)
+        weft_datatype_release(type->recipe->types[i]);
+    free(type->recipe);
+    weft_layout_release(type->layout);
+    weft_object_close(&type->object);
+}
+
+/* The handle lasts as long as the type, since a pending reduction passes it to the user's code. */
+void weft_datatype_release(struct weft_datatype *type)
+{
+    if (type->predefined || --type->object.references > 0)
+        return;
+    if (type->object.handle != 0)
+        weft_object_hide(&type->object);
+    weft_datatype_empty(type);
+    free(type);
+}
+
+bool weft_check_any_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
+                           struct weft_buffer *buffer)
+{
+    struct weft_datatype *type;
+    ptrdiff_t bytes;
+    /* Programs pass the null handle with nothing to send, and other libraries let them. */
+    if (count == 0 && handle == MPI_DATATYPE_NULL)
+        handle = MPI_BYTE;
+    if (!weft_check_count(count) || !weft_check_committed(handle, &type) ||
+        !weft_require(!__builtin_mul_overflow(count, type->size, &bytes), MPI_ERR_COUNT,
+                      "%lld elements of %zu bytes are more than any memory.", (long long)count,
+                      type->size) ||
+        !weft_require(address != MPI_IN_PLACE || bytes == 0, MPI_ERR_BUFFER,
+                      "MPI_IN_PLACE has no meaning for this buffer.") ||
+        !weft_require(address != NULL || bytes == 0 || type->true_lb != 0, MPI_ERR_BUFFER,
+                      "the buffer is NULL."))
+        return false;
+    *buffer = weft_typed_buffer(address, (size_t)count, type);
+    return true;
+}
+
+static size_t amount(const struct weft_datatype *type, bool in_bytes)
+{
+    return in_bytes ? type->size : type->elements;
+}
+
+/* Turns bytes of the stream into basic elements, or back; false if the bytes split an element. */
+static bool convert(const struct weft_datatype *type, bool from_bytes, size_t left, size_t *result)
+{
+    *result = 0;
+    while (type->size > 0) {
+        *result += left / amount(type, from_bytes) * amount(type, !from_bytes);
+        left %= amount(type, from_bytes);
+        if (left == 0 || !weft_has_parts(type))
+            break;
+        struct weft_datatype **parts = type->recipe->types;
+        size_t i = 0;
+        for (; left >= weft_part_count(type, i) * amount(parts[i], from_bytes); i++) {
+            left -= weft_part_count(type, i) * amount(parts[i], from_bytes);
+            *result += weft_part_count(type, i) * amount(parts[i], !from_bytes);
+        }
+        type = parts[i];
+    }
+    return left == 0;
+}
+
+MPI_Count weft_datatype_elements_in(const struct weft_datatype *type, size_t bytes)
+{
+    size_t elements;
+    return convert(type, true, bytes, &elements) ? (MPI_Count)elements : MPI_UNDEFINED;
+}
+
+size_t weft_datatype_bytes_of(const struct weft_datatype *type, size_t elements)
+{
+    size_t bytes;
+    convert(type, false, elements, &bytes);
+    return bytes;
+}
+
+WEFT_API(MPI_Type_commit, MPI_Datatype *datatype)
+{
+    WEFT_ENTER;
+    struct weft_datatype *type;
+    if (!weft_check_pointer(datatype, "datatype") || !weft_check_datatype(*datatype, &type))
+        return weft_raise(NULL);
+    type->committed = true;
+    return MPI_SUCCESS;
+}
+
+WEFT_API(MPI_Type_free, MPI_Datatype *datatype)
+{
+    WEFT_ENTER;
+    struct weft_datatype *type;
+    if (!weft_check_pointer(datatype, "datatype") || !weft_check_datatype(*datatype, &type) ||
+        !weft_require(!type->predefined, MPI_ERR_TYPE, "a predefined datatype cannot be freed.") ||
+        !weft_require(type->users > 0, MPI_ERR_TYPE, "the datatype is already freed.") ||
+        (type->users == 1 && !weft_object_delete_attributes(&type->object)))
+        return weft_raise(NULL);
+    type->users--;
+    weft_datatype_release(type);
+    *datatype = MPI_DATATYPE_NULL;
+    return MPI_SUCCESS;
+}
+
+WEFT_API(MPI_Type_size, MPI_Datatype datatype, int *size)
+{
+    WEFT_ENTER;
+    struct weft_datatype *type;
+    if (!weft_check_datatype(datatype, &type))
+        return weft_raise(NULL);
+    return weft_answer(NULL, size, "size", type->size > INT_MAX ? MPI_UNDEFINED : (int)type->size);
+}
+
+#define SIZE_CALL(name)                                                                            \
+    WEFT_API(name, MPI_Datatype datatype, MPI_Count *size)                                         \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_datatype *type;                                                                \
+        if (!weft_check_datatype(datatype, &type) || !weft_check_pointer(size, "size"))            \
+            return weft_raise(NULL);                                                               \
+        *size = (MPI_Count)type->size;                                                             \
+        return MPI_SUCCESS;                                                                        \
+    }
+
+SIZE_CALL(MPI_Type_size_x)
+SIZE_CALL(MPI_Type_size_c)
+
+#define BOUNDS_CALL(name, Pointer, start_field, length_field)                                      \
+    WEFT_API(name, MPI_Datatype datatype, Pointer start, Pointer length)                           \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_datatype *type;                                                                \
+        if (!weft_check_datatype(datatype, &type) || !weft_check_pointer(start, "lb") ||           \
+            !weft_check_pointer(length, "extent"))                                                 \
+            return weft_raise(NULL);                                                               \
+        *start = type->start_field;                                                                \
+        *length = type->length_field;                                                              \
+        return MPI_SUCCESS;                                                                        \
+    }
+
+BOUNDS_CALL(MPI_Type_get_extent, MPI_Aint *, lb, extent)
+BOUNDS_CALL(MPI_Type_get_extent_x, MPI_Count *, lb, extent)
+BOUNDS_CALL(MPI_Type_get_extent_c, MPI_Count *, lb, extent)
+BOUNDS_CALL(MPI_Type_get_true_extent, MPI_Aint *, true_lb, true_extent)
+BOUNDS_CALL(MPI_Type_get_true_extent_x, MPI_Count *, true_lb, true_extent)
+BOUNDS_CALL(MPI_Type_get_true_extent_c, MPI_Count *, true_lb, true_extent)
+
+/* MPI-1's calls, which older programs still make. */
+#define BOUND_CALL(name, value)                                                                    \
+    WEFT_API(name, MPI_Datatype datatype, MPI_Aint *bound)                                         \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_datatype *type;                                                                \
+        if (!weft_check_datatype(datatype, &type) || !weft_check_pointer(bound, "bound"))          \
+            return weft_raise(NULL);                                                               \
+        *bound = (value);                                                                          \
+        return MPI_SUCCESS;                                                                        \
+    }
+
+BOUND_CALL(MPI_Type_extent, type->extent)
+BOUND_CALL(MPI_Type_lb, type->lb)
+BOUND_CALL(MPI_Type_ub, type->lb + type->extent)
+
+static int give_address(const void *location, MPI_Aint *address)
+{
+    if (!weft_check_pointer(address, "address"))
+        return weft_raise(NULL);
+    *address = (MPI_Aint)location;
+    return MPI_SUCCESS;
+}
+
+WEFT_API(MPI_Get_address, const void *location, MPI_Aint *address)
+{
+    WEFT_ENTER;
+    return give_address(location, address);
+}
+
+WEFT_API(MPI_Address, const void *location, MPI_Aint *address)
+{
+    WEFT_ENTER;
+    return give_address(location, address);
+}
+
+WEFT_API_RETURNING(MPI_Aint, MPI_Aint_add, MPI_Aint base, MPI_Aint displacement)
+{
+    return (MPI_Aint)((uintptr_t)base + (uintptr_t)displacement);
+}
+
+WEFT_API_RETURNING(MPI_Aint, MPI_Aint_diff, MPI_Aint first, MPI_Aint second)
+{
+    return (MPI_Aint)((uintptr_t)first - (uintptr_t)second);
+}
