@@ -23,10 +23,18 @@ static struct row {
     bool named, open;
 } rows[PATH_COUNT] = {
     [SHM] = {.name = "shm", .path = &weft_shm_path},
+#ifdef HAVE_PSM2
+    [PSM2] = {.name = "psm2", .path = &weft_psm2_path},
+#else
     [PSM2] = {.name = "psm2"},
+#endif
     [VERBS] = {.name = "verbs"},
     [RDMACM] = {.name = "rdmacm"},
+#ifdef HAVE_UDAPL
+    [UDAPL] = {.name = "udapl", .path = &weft_udapl_path},
+#else
     [UDAPL] = {.name = "udapl"},
+#endif
     [TCP] = {.name = "tcp", .path = &weft_tcp_path},
 };
 

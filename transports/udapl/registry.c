@@ -1,0 +1,156 @@
+#include "transports/udapl/registry.h"
+
+#include "runtime/memory.h"
+#include "runtime/message.h"
+#include "runtime/settings.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+struct attempt {
+    DAT_PROVIDER_INFO entry;
+    char *failure;
+};
+
+static const char *registry_file(void)
+{
+    const char *file = getenv("DAT_OVERRIDE");
+    return file ? file : "/etc/dat.conf";
+}
+
+/* "node7" names node7.example.org too, and the reverse. */
+static bool names_host(const char *item, size_t length, const char *host)
+{
+    size_t host_length = strlen(host), shorter = weft_min(length, host_length);
+    return strncasecmp(item, host, shorter) == 0 &&
+           (length == host_length || (length < host_length ? host : item)[shorter] == '.');
+}
+
+/* The providers named for this host, or else those named for every host. */
+static char **named_providers(const char *host)
+{
+    char **items = weft_setting_list(WEFT_SETTING_DAT_PROVIDERS);
+    size_t kept = 0;
+    bool for_this_host = false;
+    for (char **item = items; *item; item++) {
+        char *colon = strchr(*item, ':');
+        if (colon && names_host(*item, (size_t)(colon - *item), host)) {
+            kept = for_this_host ? kept : 0;
+            for_this_host = true;
+            items[kept++] = colon + 1;
+        } else if (!colon && !for_this_host) {
+            items[kept++] = *item;
+        }
+    }
+    items[kept] = NULL;
+    return items;
+}
+
+static size_t list_registry(struct attempt **attempts)
+{
+    DAT_COUNT count = 0;
+    weft_dat.dat_registry_list_providers(0, &count, NULL); /* fails, but gives the count */
+    *attempts = weft_alloc_zeroed((size_t)count + 1, sizeof **attempts);
+    DAT_PROVIDER_INFO **entries = weft_alloc_zeroed((size_t)count + 1, sizeof(DAT_PROVIDER_INFO *));
+    for (DAT_COUNT i = 0; i < count; i++)
+        entries[i] = &(*attempts)[i].entry;
+    if (weft_dat.dat_registry_list_providers(count, &count, entries) != DAT_SUCCESS)
+        count = 0;
+    free((void *)entries);
+    return (size_t)count;
+}
+
+/* Replaces the list by the named entries, in their order. */
+static size_t keep_named(struct attempt **attempts, size_t listed, char *const *names)
+{
+    size_t count = 0;
+    while (names[count])
+        count++;
+    struct attempt *kept = weft_alloc_zeroed(count, sizeof *kept);
+    for (size_t i = 0; i < count; i++) {
+        size_t at = 0;
+        while (at < listed && strcmp((*attempts)[at].entry.ia_name, names[i]) != 0)
+            at++;
+        if (at < listed) {
+            kept[i] = (*attempts)[at];
+        } else {
+            strncpy(kept[i].entry.ia_name, names[i], DAT_NAME_MAX_LENGTH - 1);
+            kept[i].failure = weft_format("not in the registry");
+        }
+    }
+    free(*attempts);
+    *attempts = kept;
+    return count;
+}
+
+static void try_entry(struct attempt *attempt, weft_status (*take)(struct weft_udapl_provider *))
+{
+    struct weft_udapl_provider *provider = weft_alloc(sizeof *provider);
+    if (weft_udapl_open(&attempt->entry, provider) == WEFT_OK) {
+        if (take(provider) == WEFT_OK)
+            return;
+        weft_udapl_close(provider);
+    }
+    attempt->failure = weft_format("%s", weft_reason());
+    free(provider);
+}
+
+/* A stock registry has dozens of entries, so those that failed alike share a line. */
+static weft_status fail_for_none(const struct attempt *attempts, size_t count, const char *host)
+{
+    weft_fail(WEFT_FAILED, "no uDAPL provider opens on %s.", host);
+    for (size_t first = 0; first < count; first++) {
+        const char *failure = attempts[first].failure;
+        size_t alike = 0;
+        while (strcmp(attempts[alike].failure, failure) != 0)
+            alike++;
+        if (alike < first)
+            continue;
+        weft_fail(WEFT_FAILED, "%s\n  %s:", weft_reason(), failure);
+        for (; alike < count; alike++)
+            if (strcmp(attempts[alike].failure, failure) == 0)
+                weft_fail(WEFT_FAILED, "%s %s", weft_reason(), attempts[alike].entry.ia_name);
+    }
+    return weft_fail(WEFT_FAILED,
+                     "%s\n%s %s. It needs an entry that names an active port of this host "
+                     "(see ibv_devinfo) or an interface on one (see 'ip address'), such as\n"
+                     "  ofa-v2-ib0 u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"ib0 0\" "
+                     "\"\"\nDAT_OVERRIDE can name another file, and WEFT_DAT_PROVIDERS chooses "
+                     "among its entries.",
+                     weft_reason(), count ? "The registry is" : "No provider is listed in",
+                     registry_file());
+}
+
+weft_status weft_udapl_open_all(weft_status (*take)(struct weft_udapl_provider *provider))
+{
+    weft_status status = weft_dat_load();
+    if (status != WEFT_OK)
+        return status;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    char **names = named_providers(host);
+    struct attempt *attempts;
+    size_t count = list_registry(&attempts);
+    if (names[0])
+        count = keep_named(&attempts, count, names);
+
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!attempts[i].failure)
+            try_entry(&attempts[i], take);
+        any |= !attempts[i].failure;
+    }
+    if (!any)
+        status = fail_for_none(attempts, count, host);
+    for (size_t i = 0; i < count; i++) {
+        if (any && names[0] && attempts[i].failure)
+            weft_warn_once("passing over the uDAPL provider %s, which WEFT_DAT_PROVIDERS names: %s",
+                           attempts[i].entry.ia_name, attempts[i].failure);
+        free(attempts[i].failure);
+    }
+    free(attempts);
+    free((void *)names);
+    return status;
+}
