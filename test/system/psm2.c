@@ -119,8 +119,8 @@ TEST(psm2, is_not_loaded_where_there_is_no_adapter)
 
 TEST(psm2_hfi, is_chosen_by_itself_and_uses_every_adapter)
 {
-    struct outcome outcome =
-        passes(30, "--adapters 2 --nodes 2", ON_TWO_NODES " -n 4 -ppn 2 --report fabric_check pairs");
+    struct outcome outcome = passes(30, "--adapters 2 --nodes 2",
+                                    ON_TWO_NODES " -n 4 -ppn 2 --report fabric_check pairs");
     CHECK(bytes_carried(outcome.err, "psm2") > 8 * 3000000LL);
     CHECK_EQ(bytes_carried(outcome.err, "tcp"), 0);
     CHECK_CONTAINS(outcome.err, "hfi1_0:1+hfi1_1:1");
@@ -177,8 +177,8 @@ TEST(psm2_hfi, conformance_beside_shared_memory)
 
 TEST(psm2_hfi, says_when_contexts_are_used_up)
 {
-    struct outcome outcome = fails(
-        "--adapters 1", "echo 0 >/run/hfi1_0/nfreectxts\n" ON_PSM2 " -n 3 fabric_check pairs");
+    struct outcome outcome = fails("--adapters 1", "echo 0 >/run/hfi1_0/nfreectxts\n" ON_PSM2
+                                                   " -n 3 fabric_check pairs");
     CHECK_EQ(count_of(outcome.err, "all 16 hardware contexts of hfi1_0 are in use"), 1);
     CHECK_CONTAINS(outcome.err, "PSM2_RANKS_PER_CONTEXT");
 }
@@ -187,17 +187,17 @@ TEST(psm2_hfi, says_when_the_port_is_not_active)
 {
     struct outcome outcome =
         fails("--adapters 1",
-                   "echo '2: INIT' >/run/hfi1_0/ports/1/state\n" ON_PSM2 " -n 2 fabric_check pairs");
+              "echo '2: INIT' >/run/hfi1_0/ports/1/state\n" ON_PSM2 " -n 2 fabric_check pairs");
     CHECK_EQ(count_of(outcome.err, "check that the fabric manager runs"), 1);
 }
 
 TEST(psm2_hfi, says_when_the_fabric_fails)
 {
-    struct outcome outcome = fails(
-        "--adapters 1 --nodes 2", "WEFT_TEST_HFI=unreachable " ON_TWO_NODES " fabric_check pairs");
+    struct outcome outcome = fails("--adapters 1 --nodes 2",
+                                   "WEFT_TEST_HFI=unreachable " ON_TWO_NODES " fabric_check pairs");
     CHECK_EQ(count_of(outcome.err, "cannot reach rank"), 1);
-    outcome = fails("--adapters 1 --nodes 2",
-                         "WEFT_TEST_HFI=down " ON_TWO_NODES " fabric_check forever");
+    outcome =
+        fails("--adapters 1 --nodes 2", "WEFT_TEST_HFI=down " ON_TWO_NODES " fabric_check forever");
     CHECK_EQ(count_of(outcome.err, "Omni-Path has failed: Network down"), 1);
 }
 

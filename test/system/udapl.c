@@ -1,0 +1,124 @@
+/* The real libdat2 and its providers, on the kernel's software RDMA devices. A boot is slow, so
+ * each runs many steps, and then all their outputs are checked. */
+#include "config.h"
+#include "test/harness/command.h"
+
+#include <stdlib.h>
+
+#define ON_UDAPL "mpirun --transports udapl"
+#define TWO_NODES ON_UDAPL " --host node0,node1"
+#define ENTRY(name, interface)                                                                     \
+    name " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"" interface " 0\" \"\"\n"
+
+static void need_udapl(void)
+{
+#ifndef HAVE_UDAPL
+    SKIP("built without udapl");
+#endif
+}
+
+/* In the script, `step NAME COMMAND...` keeps a command's outcome for outcome_of(NAME), and
+ * `rename NODE INTERFACE` gives rail 0 another name and takes rail 1 away. */
+static void boot(int seconds, const char *options, const char *script)
+{
+    need_udapl();
+    NEED(run(5, "command -v qemu-system-x86_64").status == 0, "QEMU");
+    write_file("script",
+               test_format("step() { \"${@:2}\" >$1.out 2>$1.err; echo $? >$1.status; }\n"
+                           "rename() { ssh $1 \"PATH=/usr/sbin:/usr/bin; rdma link delete rxe0;"
+                           " rdma link delete rxe1; ip link set rail0 down; ip link set rail0 name"
+                           " $2 up; rdma link add rxe0 type rxe netdev $2\"; }\n%s\n",
+                           script));
+    run_ok(seconds + 20,
+           "$TEST_SOURCE/test/rdma-vm -t %d -m 1024 -e TEST_BIN -e TEST_SOURCE %s bash script",
+           seconds, options);
+}
+
+static struct outcome outcome_of(const char *step)
+{
+    return run(5, "cat %s.out; cat %s.err >&2; exit $(cat %s.status || echo 125)", step, step,
+               step);
+}
+
+static struct outcome passed(const char *step)
+{
+    struct outcome outcome = outcome_of(step);
+    CHECK_MSG(outcome.status == 0, "step %s ended with status %d", step, outcome.status);
+    return outcome;
+}
+
+static long long bytes_on(const char *step, const char *host, const char *rail)
+{
+    return strtoll(run_ok(5,
+                          "awk '$2 == \"%s\" && $3 == \"udapl\" && $4 == \"%s\" {print $5}' %s.err",
+                          host, rail, step)
+                       .out,
+                   NULL, 10);
+}
+
+static const char site_registry[] =
+    ENTRY("ofa-v2-ibd0", "ibd0") ENTRY("ofa-v2-ibd1", "ibd1") ENTRY("ofa-v2-ibd2", "ibd2");
+
+TEST(udapl, one_message_when_no_provider_opens)
+{
+    need_udapl();
+    write_file("dat.conf", test_format("%sbroken u2.0 nonthreadsafe default libnone.so dapl.2.0 "
+                                       "\"x 0\" \"\"\n",
+                                       site_registry));
+    const char *host = run_ok(5, "printf %%s $(uname -n)").out;
+    struct outcome outcome = run(20, "DAT_OVERRIDE=dat.conf " ON_UDAPL " -n 4 fabric_check pairs");
+    CHECK(outcome.status != 0);
+    CHECK_STR(outcome.out, "");
+    CHECK_EQ(count_of(outcome.err, test_format("no uDAPL provider opens on %s.", host)), 1);
+    CHECK_CONTAINS(outcome.err, "DAT_INVALID_ADDRESS: ofa-v2-ibd0 ofa-v2-ibd1 ofa-v2-ibd2\n");
+    CHECK_CONTAINS(outcome.err, "DAT_NAME_NOT_REGISTERED: broken\n");
+    CHECK_CONTAINS(outcome.err, "The registry is dat.conf. It needs an entry");
+
+    outcome = run(20, "DAT_OVERRIDE=missing " ON_UDAPL " -n 2 fabric_check pairs");
+    CHECK_CONTAINS(outcome.err, "No provider is listed in missing.");
+
+    outcome = run(20,
+                  "DAT_OVERRIDE=dat.conf WEFT_DAT_PROVIDERS='ofa-v2-ibd0, %s:ofa-v2-ibd2,"
+                  "%s:misspelt,%s0:ofa-v2-ibd1' " ON_UDAPL " -n 2 fabric_check pairs",
+                  host, host, host);
+    CHECK_CONTAINS(outcome.err,
+                   "DAT_INVALID_ADDRESS: ofa-v2-ibd2\n  not in the registry: misspelt\n");
+}
+
+TEST(udapl, two_nodes)
+{
+    write_file("site.conf", site_registry);
+    boot(400, "-n 2",
+         "step rails " TWO_NODES " --report fabric_check pairs 3000000\n"
+         "export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail1\n"
+         "LD_LIBRARY_PATH=$TEST_BIN/awkward_dat step awkward " TWO_NODES
+         " -n 4 -ppn 2 fabric_check late\n"
+         "export WEFT_DAT_PROVIDERS=node1:ofa-v2-scm-rail0,ofa-v2-cma-rail0,ofa-v2-scm-rail0\n"
+         "step named " TWO_NODES " fabric_check remap\n"
+         "unset WEFT_DAT_PROVIDERS; export DAT_OVERRIDE=$PWD/site.conf\n"
+         "rename node0 ibd0; rename node1 ibd2\n"
+         "step renamed " TWO_NODES " $TEST_BIN/conformance --light 'p2p_data*'");
+
+    CHECK_STR(passed("rails").out, "pairs ok on 2 ranks\n");
+    CHECK(bytes_on("rails", "node1", "rxe0:1") > 500000);
+    CHECK(bytes_on("rails", "node1", "rxe1:1") > 500000);
+    struct outcome outcome = passed("awkward");
+    CHECK_STR(outcome.out, "late ok on 4 ranks\n");
+    CHECK_STR(outcome.err, "");
+    CHECK_CONTAINS(run_ok(5, "cat dat.log").out, "listening on");
+    CHECK_STR(passed("named").out, "remap ok on 2 ranks\n");
+    passed("renamed");
+}
+
+FULL_TEST(udapl, sixteen_ranks_with_one_node_named_differently)
+{
+    write_file("site.conf", site_registry);
+    boot(1200, "-n 4",
+         "export DAT_OVERRIDE=$PWD/site.conf WEFT_TRANSPORTS=udapl\n"
+         "rename node0 ibd0; rename node1 ibd0; rename node2 ibd2; rename node3 ibd0\n"
+         "printf 'node%d:4\\n' 0 1 2 3 >hosts\n"
+         "step sixteen mpiexec -l -np 16 -f hosts fabric_check pairs 40000");
+    struct outcome outcome = passed("sixteen");
+    CHECK_CONTAINS(outcome.out, "pairs ok on 16 ranks\n");
+    CHECK_STR(outcome.err, "");
+}
