@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const int64_t second_ns = 1000000000;
@@ -51,6 +52,9 @@ static void prepare_environment(void)
     set_number("MPI_LOCALNRANKS", weft_job.local_size);
     /* The library's own shared memory costs 4 MB a rank, in files. */
     setenv("PSM2_DEVICES", weft_shm_carries_node() ? "self,hfi" : "self,shm,hfi", false);
+    /* It reads other ranks' memory, and aborts where Yama forbids that between siblings. */
+    if (!weft_shm_carries_node())
+        prctl(PR_SET_PTRACER, weft_job.launcher);
     /* Signals and CPU binding are the application's. */
     unsetenv("HFI_BACKTRACE");
     setenv("HFI_NO_BACKTRACE", "1", true);
