@@ -3,6 +3,7 @@
  * qualifiers asked for are taken or forbidden. Each listener adds a line to ./dat.log. */
 #include <dat2/udat.h>
 #include <dlfcn.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -51,7 +52,7 @@ DAT_RETURN dat_psp_create(DAT_IA_HANDLE adapter, DAT_CONN_QUAL qualifier, DAT_EV
 {
     static int calls;
     if (++calls % 8 != 0 || qualifier < 1024)
-        return calls % 2 ? DAT_CONN_QUAL_IN_USE : DAT_ERROR(DAT_PRIVILEGES_VIOLATION, 0);
+        return calls % 2 ? DAT_CONN_QUAL_IN_USE : DAT_CLASS_ERROR | DAT_PRIVILEGES_VIOLATION;
     DAT_RETURN result = REAL(dat_psp_create)(adapter, qualifier, requests, flags, listener);
     FILE *log = result == DAT_SUCCESS ? fopen("dat.log", "ae") : NULL;
     if (log) {
