@@ -60,15 +60,17 @@ static bool ascend(struct weft_step *step, const struct weft_crew *crew, int hei
 static bool bcast_in_slices(struct weft_step *step, const struct weft_crew *crew,
                             const struct weft_buffer *data, int root)
 {
-    size_t table = (size_t)crew->size * sizeof(struct weft_buffer);
-    struct weft_blocks slices = {.each = (void *)step->scratch};
+    if (!step->resume_at)
+        step->data = data->layout ? weft_step_reserve(step, data->bytes) : data->base;
+    size_t rest = data->bytes % (size_t)crew->size;
+    struct weft_blocks slices = weft_packed_blocks(step->data, data->bytes / (size_t)crew->size);
+    struct weft_blocks tail = {.first = weft_plain_buffer(step->data + data->bytes - rest, rest)};
     WEFT_BEGIN(step);
-    slices.each = (void *)weft_step_reserve(step, table + (data->layout ? data->bytes : 0));
-    step->data = data->layout ? step->scratch + table : data->base;
-    weft_cut_evenly((void *)step->scratch, crew->size, step->data, data->bytes, 1);
     if (crew->rank == root)
         weft_assign(weft_plain_buffer(step->data, data->bytes), *data);
     WEFT_AWAIT(step, descend(step + 1, crew, 1, &slices, root));
+    if (rest)
+        WEFT_AWAIT(step, descend(step + 1, crew, 1, &tail, root));
     WEFT_AWAIT(step, weft_do_allgather_packed(step + 1, crew, &slices, root));
     if (crew->rank != root)
         weft_assign(*data, weft_plain_buffer(step->data, data->bytes));
@@ -103,7 +105,8 @@ bool weft_do_bcast(struct weft_step *step, struct weft_crew *crew, const struct 
         weft_board_bcast(board, data, root);
         return true;
     }
-    if (data->bytes >= LARGE_BCAST && crew->size > 4 && !crew->crowded)
+    if (data->bytes >= LARGE_BCAST && crew->size > 4 && (size_t)crew->size <= data->bytes &&
+        !crew->crowded)
         return bcast_in_slices(step, crew, data, root);
     return descend(step, crew, weft_tier_height(crew, data->bytes),
                    &(struct weft_blocks){.first = *data}, root);
