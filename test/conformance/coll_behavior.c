@@ -116,7 +116,7 @@ TEST(collectives, advance_inside_other_calls)
 
 TEST(collectives, persistent_ones_start_again_and_in_any_order)
 {
-    int mine[2], sums[2];
+    int mine[2] = {0}, sums[2];
     MPI_Request requests[2];
     for (int i = 0; i < 2; i++)
         MPI_Allreduce_init(&mine[i], &sums[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL,

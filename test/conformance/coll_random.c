@@ -109,7 +109,7 @@ static struct area area_new(const struct trial *t, int blocks, const size_t *wor
         MPI_Type_commit(&area.type);
         MPI_Type_free(&spaced);
     }
-    bool shuffled = varies(t->kind) && t->kind < REDUCE && drawn & 8;
+    bool shuffled = varies(t->kind) && t->kind < REDUCE && blocks > 1 && drawn & 8;
     for (int i = 0; i < blocks; i++) {
         int block = shuffled ? blocks - 1 - i : i;
         area.length += shuffled ? t->grain : 0;

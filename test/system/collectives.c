@@ -51,3 +51,15 @@ TEST(simulation, of_large_jobs)
 {
     run_ok(test_full ? 900 : 120, "$TEST_BIN/simulation %s", test_full ? "--full" : "");
 }
+
+/* From 16 ranks on, or 32 that take turns on CPUs, shared memory is used in several tiers. */
+TEST(collectives, conform_on_large_nodes)
+{
+    static const char tests[] =
+        "$TEST_BIN/conformance --light 'collectives.*_on_world' 'operations.sums*'";
+    static const char roomy[] =
+        "env LD_PRELOAD=$TEST_BIN/libmany_cpus.so ASAN_OPTIONS=verify_asan_link_order=0";
+    run_ok(120, "mpirun -n 3 %s %s", roomy, tests);
+    run_ok(120, "mpirun -n 19 %s %s", roomy, tests);
+    run_ok(120, "mpirun -n 35 %s", tests);
+}

@@ -1,0 +1,6 @@
+#include "test/harness/runner.h"
+
+int main(int argc, char **argv)
+{
+    return test_main(argc, argv, false);
+}
