@@ -184,6 +184,8 @@ weft_status weft_job_join(void)
     weft_bootstrap = bootstrap;
     if (bootstrap != &weft_bootstrap_alone)
         buffer_by_lines();
+    if (weft_job.rank == 0)
+        weft_settings_warn_of_typos();
     return weft_settings_check() == WEFT_OK ? agree_on_job() : WEFT_FAILED;
 }
 

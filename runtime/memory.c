@@ -33,12 +33,17 @@ void *weft_realloc(void *old, size_t count, size_t each)
     return require(reallocarray(old, weft_max(count, 1), weft_max(each, 1)), count * each);
 }
 
-char *weft_format(const char *format, ...)
+char *weft_format_list(const char *format, va_list arguments)
 {
     char *text = NULL;
+    return require(vasprintf(&text, format, arguments) < 0 ? NULL : text, 1);
+}
+
+char *weft_format(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = weft_format_list(format, arguments);
     va_end(arguments);
-    return require(length < 0 ? NULL : text, 1);
+    return text;
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/status.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -11,11 +12,13 @@
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define weft_countof(array) (sizeof(array) / sizeof *(array))
 
-/* All four are released with free, and never return NULL. */
+/* These are released with free, and never return NULL. */
 __attribute__((malloc, returns_nonnull)) void *weft_alloc(size_t bytes);
 __attribute__((malloc, returns_nonnull)) void *weft_alloc_zeroed(size_t count, size_t each);
 __attribute__((returns_nonnull)) void *weft_realloc(void *old, size_t count, size_t each);
 __attribute__((returns_nonnull)) WEFT_PRINTF(1) char *weft_format(const char *format, ...);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *weft_format_list(const char *format,
+                                                                              va_list arguments);
 
 /* A copy, with a NUL after it so that copied text is a string. */
 static inline void *weft_copy(const void *source, size_t bytes)

@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-/* Sends "cmd=COMMAND number=NUMBER text=HEX", which has no reply. A text of over 4000 bytes is
- * cut. False, with nothing sent, under another launcher or outside the job. */
+/* Sends a line of weft_pmi_compose, which has no reply. False, with nothing sent, under another
+ * launcher or outside the job. */
 bool weft_mpirun_tell(const char *command, long number, const char *text);
 
 #endif

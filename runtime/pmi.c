@@ -190,10 +190,5 @@ bool weft_mpirun_tell(const char *command, long number, const char *text)
     if (!is_weft_mpirun)
         return false;
     char line[WEFT_PMI_LINE_BYTES];
-    size_t used = (size_t)snprintf(line, 128, "cmd=%s number=%ld text=", command, number);
-    size_t count = strnlen(text, 4000);
-    weft_hex_encode(line + used, text, count);
-    used += 2 * count;
-    line[used++] = '\n';
-    return send_line(line, used);
+    return send_line(line, weft_pmi_compose(line, command, number, text));
 }

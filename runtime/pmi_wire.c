@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -54,4 +55,23 @@ bool weft_hex_decode(void *bytes, const char *digits, size_t count)
         out[i] = (uint8_t)((strchr(hex_digits, digits[2 * i]) - hex_digits) << 4 |
                            (strchr(hex_digits, digits[2 * i + 1]) - hex_digits));
     return true;
+}
+
+size_t weft_pmi_compose(char line[WEFT_PMI_LINE_BYTES], const char *command, long number,
+                        const char *text)
+{
+    size_t used = (size_t)snprintf(line, 128, "cmd=%s number=%ld text=", command, number);
+    size_t count = strnlen(text, 4000);
+    weft_hex_encode(line + used, text, count);
+    used += 2 * count;
+    line[used++] = '\n';
+    return used;
+}
+
+char *weft_pmi_decode_text(const struct weft_pmi_line *line)
+{
+    const char *digits = weft_pmi_text(line, "text");
+    char *text = weft_alloc_zeroed(strlen(digits) / 2 + 1, 1);
+    weft_hex_decode(text, digits, strlen(digits) / 2);
+    return text;
 }

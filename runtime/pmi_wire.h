@@ -23,6 +23,14 @@ void weft_pmi_parse(char *text, struct weft_pmi_line *line);
 const char *weft_pmi_text(const struct weft_pmi_line *line, const char *name);
 long weft_pmi_number(const struct weft_pmi_line *line, const char *name, long otherwise);
 
+/* Writes "cmd=COMMAND number=NUMBER text=HEX\n", the form of what Weft adds to PMI-1, and returns
+ * its length. A text of over 4000 bytes is cut. */
+size_t weft_pmi_compose(char line[WEFT_PMI_LINE_BYTES], const char *command, long number,
+                        const char *text);
+
+/* The text of such a line, to be freed. */
+char *weft_pmi_decode_text(const struct weft_pmi_line *line);
+
 /* Writes 2 * count digits and a NUL. Safe in a signal handler. */
 void weft_hex_encode(char *digits, const void *bytes, size_t count);
 

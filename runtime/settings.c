@@ -17,6 +17,9 @@ const struct weft_setting_row weft_settings[WEFT_SETTING_COUNT] = {
                              "Print at the end how many bytes each path and rail carried."},
     [WEFT_SETTING_SSH] = {"WEFT_SSH", WEFT_TEXT, 0, "srun in a Slurm allocation, otherwise ssh",
                           "The command, with its options, by which mpirun reaches other hosts."},
+    [WEFT_SETTING_HOST_TIMEOUT] =
+        {"WEFT_HOST_TIMEOUT", WEFT_NUMBER, 86400, "30",
+         "The seconds after which mpirun gives up a silent host; 0 for never."},
     [WEFT_SETTING_IB_PKEY] = {"WEFT_IB_PKEY", WEFT_NUMBER, 0xffff, "the port's default partition",
                               "The InfiniBand partition key."},
     [WEFT_SETTING_IB_GID] = {"WEFT_IB_GID", WEFT_NUMBER, 255, "chosen for each port",
@@ -26,6 +29,10 @@ const struct weft_setting_row weft_settings[WEFT_SETTING_COUNT] = {
     [WEFT_SETTING_DAT_PROVIDERS] =
         {"WEFT_DAT_PROVIDERS", WEFT_TEXT, 0, "those that work",
          "The uDAPL providers to use, as NAME, or HOST:NAME for one host."},
+    [WEFT_SETTING_CC] = {"WEFT_CC", WEFT_TEXT, 0, "the one that built Weft",
+                         "The compiler that mpicc runs."},
+    [WEFT_SETTING_CXX] = {"WEFT_CXX", WEFT_TEXT, 0, "the one that Weft was configured with",
+                          "The compiler that mpicxx runs."},
 };
 
 const char *weft_setting_text(enum weft_setting setting)
@@ -85,12 +92,15 @@ static void warn_if_unknown(const char *assignment)
     free(variable);
 }
 
-weft_status weft_settings_check(void)
+void weft_settings_warn_of_typos(void)
 {
     for (char **entry = environ; entry && *entry; entry++)
         if (strncmp(*entry, "WEFT_", 5) == 0 && strncmp(*entry, "WEFT_TEST_", 10) != 0)
             warn_if_unknown(*entry);
+}
 
+weft_status weft_settings_check(void)
+{
     for (enum weft_setting s = 0; s < WEFT_SETTING_COUNT; s++) {
         const struct weft_setting_row *row = &weft_settings[s];
         const char *text = weft_setting_text(s);

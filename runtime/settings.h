@@ -11,12 +11,17 @@ enum weft_setting {
     WEFT_SETTING_RAILS,
     WEFT_SETTING_REPORT,
     WEFT_SETTING_SSH,
+    WEFT_SETTING_HOST_TIMEOUT,
     WEFT_SETTING_IB_PKEY,
     WEFT_SETTING_IB_GID,
     WEFT_SETTING_IB_SERVICE_LEVEL,
     WEFT_SETTING_DAT_PROVIDERS,
+    WEFT_SETTING_CC,
+    WEFT_SETTING_CXX,
     WEFT_SETTING_COUNT
 };
+
+enum { WEFT_DEFAULT_HOST_TIMEOUT = 30 };
 
 struct weft_setting_row {
     const char *variable;
@@ -28,9 +33,11 @@ struct weft_setting_row {
 
 extern const struct weft_setting_row weft_settings[WEFT_SETTING_COUNT];
 
-/* Fails for a bad value, and warns of a WEFT_ variable that is no setting. weft_job_join calls it,
- * so the readers below meet only good values. */
+/* Fails for a bad value. weft_job_join calls it, so the readers below meet only good values. */
 weft_status weft_settings_check(void);
+
+/* Warns of each WEFT_ variable that is no setting. */
+void weft_settings_warn_of_typos(void);
 
 /* NULL if unset. */
 const char *weft_setting_text(enum weft_setting setting);

@@ -1,0 +1,54 @@
+# The tools find the rest of Weft by relative paths, so that an installation can be moved.
+bin_to_lib = $$(realpath -ms --relative-to='$(bindir)' '$(libdir)')
+bin_to_include = $$(realpath -ms --relative-to='$(bindir)' '$(includedir)')
+
+bin_PROGRAMS += mpirun
+mpirun_SOURCES = tools/mpirun/main.c
+mpirun_LDADD = libmpirun.la libruntime.la $(HWLOC_LIBS)
+
+# Apart from main, for the unit tests.
+noinst_LTLIBRARIES += libmpirun.la
+libmpirun_la_CPPFLAGS = $(AM_CPPFLAGS) -DBIN_TO_LIB="\"$(bin_to_lib)\""
+libmpirun_la_SOURCES = \
+	tools/mpirun/binding.c tools/mpirun/binding.h \
+	tools/mpirun/buffer.c tools/mpirun/buffer.h \
+	tools/mpirun/channel.c tools/mpirun/channel.h \
+	tools/mpirun/hosts.c tools/mpirun/hosts.h \
+	tools/mpirun/leftovers.c tools/mpirun/leftovers.h \
+	tools/mpirun/loop.c tools/mpirun/loop.h \
+	tools/mpirun/note.h \
+	tools/mpirun/options.c tools/mpirun/options.h \
+	tools/mpirun/output.c tools/mpirun/output.h \
+	tools/mpirun/plan.c tools/mpirun/plan.h \
+	tools/mpirun/planner.c tools/mpirun/planner.h \
+	tools/mpirun/pmi_server.c tools/mpirun/pmi_server.h \
+	tools/mpirun/process.c tools/mpirun/process.h \
+	tools/mpirun/rank.c tools/mpirun/rank.h \
+	tools/mpirun/root.c tools/mpirun/root.h \
+	tools/mpirun/streams.c tools/mpirun/streams.h \
+	tools/mpirun/tree.c tools/mpirun/tree.h \
+	tools/mpirun/words.h
+
+bin_SCRIPTS += mpicc mpicxx
+make_wrapper = sed -e "s|@BIN_TO_LIB[@]|$(bin_to_lib)|; s|@BIN_TO_INCLUDE[@]|$(bin_to_include)|" \
+	-e 's|@VERSION[@]|$(VERSION)|' $(top_srcdir)/tools/mpicc.in
+mpicc: tools/mpicc.in Makefile
+	$(AM_V_GEN)$(make_wrapper) -e 's|@LANGUAGE[@]|CC|g; s|@COMPILER[@]|$(CC)|' > $@ && chmod +x $@
+mpicxx: tools/mpicc.in Makefile
+	$(AM_V_GEN)$(make_wrapper) -e 's|@LANGUAGE[@]|CXX|g; s|@COMPILER[@]|$(CXX)|' > $@ && chmod +x $@
+
+# Built without CFLAGS: it has no libc, so it can call no sanitizer or stack protector.
+auditdir = $(libdir)/weft
+audit_DATA = libweft-audit.so
+libweft-audit.so: tools/audit.c config.h
+	$(AM_V_CCLD)$(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) -O2 -fPIC -fno-stack-protector -shared -nostdlib \
+	    -Wl,-z,defs -o $@ $(top_srcdir)/tools/audit.c
+
+install-exec-hook:
+	ln -sf mpirun '$(DESTDIR)$(bindir)/mpiexec'
+	ln -sf mpicxx '$(DESTDIR)$(bindir)/mpic++'
+uninstall-hook:
+	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(bindir)/mpic++'
+
+EXTRA_DIST += tools/audit.c tools/mpicc.in tools/setup
+CLEANFILES += mpicc mpicxx libweft-audit.so

@@ -1,0 +1,295 @@
+#include "tools/mpirun/rank.h"
+
+#include "runtime/pmi_wire.h"
+#include "tools/mpirun/binding.h"
+#include "tools/mpirun/leftovers.h"
+#include "tools/mpirun/plan.h"
+#include "tools/mpirun/pmi_server.h"
+#include "tools/mpirun/process.h"
+#include "tools/mpirun/streams.h"
+#include "tools/mpirun/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    KILL_DELAY_MS = 1000, /* for handlers of SIGTERM */
+    LINGER_MS = 1000      /* for what a rank piped its output through */
+};
+
+struct rank *ranks;
+int rank_count;
+
+static int running_count;
+static bool is_ending, is_done;
+static struct timer lingering;
+
+/* Index 0 is mpirun's end of each, and 1 the rank's. */
+struct plumbing {
+    int pmi[2], out[2], err[2], in[2], tether[2];
+};
+
+static void set_number(const char *name, int number)
+{
+    putenv(weft_format("%s=%d", name, number));
+}
+
+/* The module turns the libraries of other MPIs, which prebuilt programs ask for, to Weft's. */
+static void add_audit_module(void)
+{
+    char *guess = weft_format("%.*s/%s/weft/libweft-audit.so",
+                              (int)(strrchr(plan.agent, '/') - plan.agent), plan.agent, BIN_TO_LIB);
+    const char *module = realpath(guess, NULL);
+    const char *others = getenv("LD_AUDIT");
+    if (module && !(others && strstr(others, module)))
+        putenv(others && *others ? weft_format("LD_AUDIT=%s:%s", module, others)
+                                 : weft_format("LD_AUDIT=%s", module));
+}
+
+static void set_environment(const struct rank *rank, const struct program *program, int pmi_fd)
+{
+    add_audit_module();
+    setenv("PWD", program->directory, 1);
+    for (int i = 0; i < program->variables.count; i++)
+        putenv(program->variables.items[i]);
+    set_number("PMI_FD", pmi_fd);
+    set_number("PMI_RANK", rank->number);
+    set_number("PMI_SIZE", plan.size);
+    set_number("MPI_LOCALRANKID", (int)(rank - ranks));
+    set_number("MPI_LOCALNRANKS", rank_count);
+    putenv(leftovers_mark());
+}
+
+static _Noreturn void refuse(int pmi_fd, int status, const char *message)
+{
+    char line[WEFT_PMI_LINE_BYTES];
+    send(pmi_fd, line, weft_pmi_compose(line, "weft_die", status, message), MSG_NOSIGNAL);
+    _exit(status);
+}
+
+/* A name that PATH does not find may be in the rank's directory, or in mpirun's. */
+static void run_program(const struct program *program)
+{
+    char *const *arguments = program->arguments.items;
+    execvp(arguments[0], arguments);
+    if (errno == ENOENT && arguments[0][0] != '/')
+        execvp(weft_format("./%s", arguments[0]), arguments);
+    if (errno == ENOENT && arguments[0][0] != '/')
+        execvp(weft_format("%s/%s", plan.directory, arguments[0]), arguments);
+}
+
+static _Noreturn void become_rank(const struct rank *rank, const struct plumbing *ends)
+{
+    /* A group of its own, so that Ctrl-C arrives once, through mpirun. When mpirun's end of the
+     * tether closes, even by kill -9, the kernel sends SIGKILL to the whole group. */
+    setpgid(0, 0);
+    fcntl(ends->tether[1], F_SETOWN, -getpid());
+    fcntl(ends->tether[1], F_SETSIG, SIGKILL);
+    fcntl(ends->tether[1], F_SETFL, O_ASYNC);
+    fcntl(ends->tether[1], F_SETFD, 0);
+    dup2(ends->in[1], STDIN_FILENO);
+    dup2(ends->out[1], STDOUT_FILENO);
+    dup2(ends->err[1], STDERR_FILENO);
+    int pmi_fd = ends->pmi[1];
+    fcntl(pmi_fd, F_SETFD, 0);
+
+    const struct program *program = &plan.programs[plan_program_of(rank->number)];
+    const char *host = plan.hosts.items[this_host];
+    if (chdir(program->directory) != 0)
+        refuse(pmi_fd, 1,
+               weft_format("mpirun: cannot enter %s on %s: %m.\nName a directory that every host "
+                           "has with -wdir.",
+                           program->directory, host));
+    binding_apply((int)(rank - ranks));
+    set_environment(rank, program, pmi_fd);
+    run_program(program);
+    int status = errno == ENOENT ? 127 : 126;
+    refuse(pmi_fd, status,
+           weft_format("mpirun: cannot run %s as rank %d on %s: %m.", program->arguments.items[0],
+                       rank->number, host));
+}
+
+static bool open_pipe_to_rank(int ends[2])
+{
+    int pipe_ends[2];
+    if (pipe2(pipe_ends, O_CLOEXEC) != 0)
+        return false;
+    ends[0] = pipe_ends[1];
+    ends[1] = pipe_ends[0];
+    return true;
+}
+
+static bool start_rank(struct rank *rank, int input_fd)
+{
+    struct plumbing ends = {.in = {-1, input_fd}};
+    if (pipe2(ends.out, O_CLOEXEC) != 0 || pipe2(ends.err, O_CLOEXEC) != 0 ||
+        (input_fd < 0 && !open_pipe_to_rank(ends.in)) || !open_pipe_to_rank(ends.tether) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.pmi) != 0)
+        return false;
+    pmi_server_open(rank, ends.pmi[0]);
+    rank->group = process_fork();
+    if (rank->group < 0)
+        return false;
+    if (rank->group == 0)
+        become_rank(rank, &ends);
+    setpgid(rank->group, rank->group);
+    rank->is_running = true;
+    running_count++;
+
+    close(ends.pmi[1]);
+    close(ends.out[1]);
+    close(ends.err[1]);
+    close(ends.tether[1]);
+    streams_open_output(rank, ends.out[0], ends.err[0]);
+    if (input_fd < 0) {
+        close(ends.in[1]);
+        streams_open_input(ends.in[0]);
+    }
+    return true;
+}
+
+/* A script outlives the program that it ran, and keeps the PMI socket open. */
+static void look_for_lost_programs(struct timer *timer)
+{
+    loop_after(timer, 1000, look_for_lost_programs);
+    for (struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
+        bool is_gone = rank->is_running && rank->stage == INITIALIZED && rank->program > 0 &&
+                       rank->program != rank->group && kill(rank->program, 0) != 0 &&
+                       errno == ESRCH;
+        rank->seconds_gone = is_gone ? rank->seconds_gone + 1 : 0;
+        if (rank->seconds_gone == 2)
+            tree_tell(NOTE_FAILED, rank->number, 1,
+                      "mpirun: rank %d on %s ended without calling MPI_Finalize.", rank->number,
+                      plan_host_name(rank->number));
+    }
+}
+
+void ranks_start(bool shares_input)
+{
+    static struct timer timer;
+    int count = plan_ranks_on(this_host);
+    ranks = weft_alloc_zeroed((size_t)count, sizeof *ranks);
+    for (int number = 0; number < plan.size; number++)
+        if (plan.host_of[number] == this_host)
+            ranks[rank_count++] = (struct rank){
+                .number = number, .pmi.fd = -1, .streams = {{.watch.fd = -1}, {.watch.fd = -1}}};
+    binding_prepare(count);
+    leftovers_start();
+    loop_after(&timer, 1000, look_for_lost_programs);
+
+    /* Taken here, the descriptors that scripts like to redirect are free in the ranks. */
+    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    for (int fd = nothing; fd >= 0 && fd < 9;)
+        fd = fcntl(nothing, F_DUPFD_CLOEXEC, 0);
+
+    for (struct rank *rank = ranks; rank < ranks + rank_count && !is_ending; rank++) {
+        if (!start_rank(rank, rank->number > 0 ? nothing : shares_input ? STDIN_FILENO : -1)) {
+            char *cause = process_explain_shortage();
+            tree_tell(NOTE_FAILED, rank->number, 1, "mpirun: cannot start rank %d on %s: %s",
+                      rank->number, plan_host_name(rank->number), cause);
+            free(cause);
+            break;
+        }
+    }
+}
+
+static void signal_ranks(int number)
+{
+    for (const struct rank *rank = ranks; rank < ranks + rank_count; rank++)
+        if (rank->is_running && kill(-rank->group, number) != 0)
+            kill(rank->group, number); /* it has left its group */
+}
+
+static void kill_ranks(struct timer *timer)
+{
+    (void)timer;
+    signal_ranks(SIGKILL);
+}
+
+void ranks_obey(const struct note *note)
+{
+    static struct timer killing;
+    switch (note->kind) {
+    case NOTE_OUTPUT_TAKEN:
+        streams_allow((size_t)note->number);
+        break;
+    case NOTE_INPUT:
+        streams_feed(note->data, note->bytes);
+        break;
+    case NOTE_RELEASE:
+        pmi_server_release(note->data, note->bytes);
+        break;
+    case NOTE_QUESTION:
+        pmi_server_ask(note->number);
+        break;
+    case NOTE_SIGNAL:
+        signal_ranks(note->number);
+        break;
+    case NOTE_END:
+        is_ending = true;
+        signal_ranks(note->number);
+        signal_ranks(SIGCONT);
+        loop_after(&killing, KILL_DELAY_MS, kill_ranks);
+        break;
+    default:
+        break;
+    }
+}
+
+static void judge(struct rank *rank, int status)
+{
+    char *who = weft_format("mpirun: rank %d on %s", rank->number, plan_host_name(rank->number));
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (WIFSIGNALED(status)) {
+        char *name = process_name_signal(WTERMSIG(status));
+        tree_tell(NOTE_FAILED, rank->number, code, "%s was killed by %s.%s", who, name,
+                  WTERMSIG(status) == SIGKILL
+                      ? "\nIf nobody sent it, look in 'dmesg' there for a lack of memory."
+                      : "");
+        free(name);
+    } else if (rank->stage == INITIALIZED) {
+        tree_tell(code ? NOTE_FAILED : NOTE_DESERTED, rank->number, code ? code : 1,
+                  "%s exited with status %d without calling MPI_Finalize.", who, code);
+    } else {
+        /* Nobody waits for a rank that has finalized, so the others may finish their work. */
+        tree_tell(code && rank->stage == BEFORE_INIT ? NOTE_FAILED : NOTE_ENDED, rank->number, code,
+                  "%s exited with status %d.", who, code);
+    }
+    free(who);
+}
+
+static void stop_lingering(struct timer *timer)
+{
+    (void)timer;
+}
+
+void ranks_reaped(pid_t pid, int status)
+{
+    for (struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
+        if (!rank->is_running || rank->group != pid)
+            continue;
+        rank->is_running = false;
+        pmi_server_close(rank);
+        if (!rank->has_failed && !is_ending)
+            judge(rank, status);
+        if (--running_count == 0) {
+            streams_allow((size_t)rank_count * 2 * STREAM_PIPE_BYTES);
+            loop_after(&lingering, LINGER_MS, stop_lingering);
+        }
+    }
+}
+
+bool ranks_are_done(void)
+{
+    if (!is_done && running_count == 0 && (is_ending || !lingering.due || streams_have_ended())) {
+        is_done = true;
+        leftovers_remove();
+        streams_finish();
+    }
+    return is_done;
+}
