@@ -24,7 +24,7 @@ const struct weft_bootstrap *weft_bootstrap;
 struct charter {
     struct weft_job_key key;
     uint32_t number;
-    uint32_t has_little_endian;
+    uint32_t byte_orders; /* a bit for each that some rank has */
     struct run {
         uint32_t node, ranks;
     } runs[];
@@ -78,7 +78,7 @@ static weft_status draw_map(struct charter *charter, size_t *run_count)
             charter->runs[(*run_count)++].node = node;
         struct run *run = &charter->runs[*run_count - 1];
         run->ranks = htole32(le32toh(run->ranks) + 1);
-        charter->has_little_endian |= htole32(*(char *)place == 'L');
+        charter->byte_orders |= htole32(*(char *)place == 'L' ? 1 : 2);
         free(place);
     }
     weft_table_clear(&nodes);
@@ -90,7 +90,7 @@ static weft_status publish_charter(void)
     struct charter *charter =
         weft_alloc_zeroed(1, sizeof *charter + (size_t)weft_job.size * sizeof(struct run));
     size_t runs = 0;
-    weft_status status = getentropy(charter, offsetof(struct charter, has_little_endian)) == 0
+    weft_status status = getentropy(charter, offsetof(struct charter, byte_orders)) == 0
                              ? draw_map(charter, &runs)
                              : weft_fail(WEFT_FAILED, "cannot draw a random job key: %m.");
     if (status == WEFT_OK)
@@ -105,7 +105,8 @@ static bool adopt_charter(const struct charter *charter, size_t bytes)
         return false;
     weft_job.key = charter->key;
     weft_job.number = le32toh(charter->number);
-    weft_job.swaps_bytes = is_big_endian && charter->has_little_endian;
+    weft_job.mixes_byte_orders = le32toh(charter->byte_orders) == 3;
+    weft_job.swaps_bytes = is_big_endian && weft_job.mixes_byte_orders;
 
     int *node_of = weft_alloc_zeroed((size_t)weft_job.size, sizeof *node_of);
     weft_job.node_of = node_of;

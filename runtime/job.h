@@ -21,6 +21,7 @@ struct weft_job {
     int local_rank, local_size;
     const int *local_ranks; /* this node's ranks, ascending */
     int application;        /* which program of "A : B" this is */
+    bool mixes_byte_orders; /* on every rank of a job that has both */
     bool swaps_bytes;       /* this rank is big-endian, and some other is not */
     struct weft_job_key key;
     uint32_t number; /* random, and no secret */

@@ -33,6 +33,8 @@ const struct weft_setting_row weft_settings[WEFT_SETTING_COUNT] = {
                          "The compiler that mpicc runs."},
     [WEFT_SETTING_CXX] = {"WEFT_CXX", WEFT_TEXT, 0, "the one that Weft was configured with",
                           "The compiler that mpicxx runs."},
+    [WEFT_SETTING_FC] = {"WEFT_FC", WEFT_TEXT, 0, "the one that Weft was configured with",
+                         "The compiler that mpifort runs."},
 };
 
 const char *weft_setting_text(enum weft_setting setting)

@@ -12,11 +12,11 @@ static const char own_place[] = "weft/libweft-audit.so"; /* under Weft's lib dir
 static const struct {
     char asked[24], given[24];
 } libraries[] = {
-    {"libmpi.so.12", "libmpi.so.12"},       {"libmpi.so.0", "libmpi.so.12"},
-    {"libmpich.so.12", "libmpi.so.12"},     {"libmpicxx.so.12", "libmpi.so.12"},
-    {"libmpicxx.so.0", "libmpi.so.12"},     {"libmpichcxx.so.12", "libmpi.so.12"},
-    {"libmpifort.so.12", "libmpi.so.12"},   {"libmpifort.so.0", "libmpi.so.12"},
-    {"libmpichfort.so.12", "libmpi.so.12"}, {"libmpi_abi.so.0", "libmpi_abi.so.1"},
+    {"libmpi.so.12", "libmpi.so.12"},           {"libmpi.so.0", "libmpi.so.12"},
+    {"libmpich.so.12", "libmpi.so.12"},         {"libmpicxx.so.12", "libmpi.so.12"},
+    {"libmpicxx.so.0", "libmpi.so.12"},         {"libmpichcxx.so.12", "libmpi.so.12"},
+    {"libmpifort.so.12", "libmpifort.so.12"},   {"libmpifort.so.0", "libmpifort.so.12"},
+    {"libmpichfort.so.12", "libmpifort.so.12"}, {"libmpi_abi.so.0", "libmpi_abi.so.1"},
     {"libmpi_abi.so.1", "libmpi_abi.so.1"},
 };
 

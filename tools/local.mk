@@ -29,13 +29,16 @@ libmpirun_la_SOURCES = \
 	tools/mpirun/tree.c tools/mpirun/tree.h \
 	tools/mpirun/words.h
 
-bin_SCRIPTS += mpicc mpicxx
+bin_SCRIPTS += mpicc mpicxx mpifort
 make_wrapper = sed -e "s|@BIN_TO_LIB[@]|$(bin_to_lib)|; s|@BIN_TO_INCLUDE[@]|$(bin_to_include)|" \
 	-e 's|@VERSION[@]|$(VERSION)|' $(top_srcdir)/tools/mpicc.in
 mpicc: tools/mpicc.in Makefile
 	$(AM_V_GEN)$(make_wrapper) -e 's|@LANGUAGE[@]|CC|g; s|@COMPILER[@]|$(CC)|' > $@ && chmod +x $@
 mpicxx: tools/mpicc.in Makefile
 	$(AM_V_GEN)$(make_wrapper) -e 's|@LANGUAGE[@]|CXX|g; s|@COMPILER[@]|$(CXX)|' > $@ && chmod +x $@
+mpifort: tools/mpicc.in Makefile
+	$(AM_V_GEN)fc='$(FC)'; $(make_wrapper) \
+	    -e "s|@LANGUAGE[@]|FC|g; s|@COMPILER[@]|$${fc:-gfortran}|" > $@ && chmod +x $@
 
 # Built without CFLAGS: it has no libc, so it can call no sanitizer or stack protector.
 auditdir = $(libdir)/weft
@@ -45,10 +48,10 @@ libweft-audit.so: tools/audit.c config.h
 	    -Wl,-z,defs -o $@ $(top_srcdir)/tools/audit.c
 
 install-exec-hook:
-	ln -sf mpirun '$(DESTDIR)$(bindir)/mpiexec'
-	ln -sf mpicxx '$(DESTDIR)$(bindir)/mpic++'
+	cd '$(DESTDIR)$(bindir)' && ln -sf mpirun mpiexec && ln -sf mpicxx mpic++ && \
+	    ln -sf mpifort mpif90 && ln -sf mpifort mpif77
 uninstall-hook:
-	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(bindir)/mpic++'
+	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec mpic++ mpif90 mpif77
 
 EXTRA_DIST += tools/audit.c tools/mpicc.in tools/setup
-CLEANFILES += mpicc mpicxx libweft-audit.so
+CLEANFILES += mpicc mpicxx mpifort libweft-audit.so
