@@ -72,7 +72,7 @@ extern const struct weft_path weft_tcp_path;
 static struct weft_watch listener = {.fd = -1};
 static struct contact **contacts;
 static struct weft_list unknown = {&unknown, &unknown}; /* oldest first */
-static struct weft_list ended = {&ended, &ended};       /* reused, as a poll may still name them */
+static struct weft_list ended = {&ended, &ended};       /* for reuse: their enders still read them */
 static unsigned unknown_count, handshake_count;
 
 static void handshake_ready(struct weft_watch *watch);
