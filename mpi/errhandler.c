@@ -51,7 +51,7 @@ static struct weft_object *default_object(void)
 int weft_raise_on(struct weft_object *object)
 {
     int code = weft_recorded_class();
-    if (object == NULL)
+    if (object == NULL || object->kind == WEFT_DATATYPE)
         object = default_object();
     const struct weft_errhandler *handler = object ? object->errhandler : NULL;
     if (handler == NULL || handler == &aborting) {
