@@ -17,7 +17,7 @@ struct weft_errhandler {
 
 static struct weft_errhandler returning = {weft_number_of(MPI_ERRORS_RETURN), 0, 0, NULL};
 static struct weft_errhandler aborting = {weft_number_of(MPI_ERRORS_ABORT), 0, 0, NULL};
-static struct weft_handles handlers = {.first = WEFT_FIRST_ERRHANDLER + 3};
+static struct weft_handles handlers = {.first = WEFT_FIRST_ERRHANDLER + 4};
 
 struct weft_object weft_null_file = {
     .handle = weft_number_of(MPI_FILE_NULL), .kind = WEFT_FILE, .errhandler = &returning};
