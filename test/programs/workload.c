@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,6 +29,9 @@ static int *numbered(size_t count, int first)
 {
     int *values = malloc(count * sizeof *values + 1);
     require(values != NULL, "there is memory for the data");
+    if (count > 1 << 28) /* page faults would take most of the time */
+        madvise((char *)values - (size_t)values % getpagesize(), count * sizeof *values,
+                MADV_HUGEPAGE);
     for (size_t i = 0; i < count; i++)
         values[i] = first + (int)i;
     return values;

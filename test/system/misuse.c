@@ -18,7 +18,7 @@ TEST(misuse, names_the_rank_the_call_and_the_cause)
         {"started", "MPI_Start", "active"},
         {"truncated", "MPI_Recv", "4 bytes"},
         {"unattached", "MPI_Bsend", "MPI_Buffer_attach"},
-        {"twice", "MPI_Init", "already"},
+        {"twice", "MPI_Init", "only once"},
         {"late", "MPI_Send", "MPI_Finalize"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

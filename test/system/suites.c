@@ -132,7 +132,7 @@ FULL_TEST(suites, on_aarch64)
     run_ok(1800, "$TEST_SOURCE/test/build aarch64 conformance");
     for (int ranks = 2; ranks <= 3; ranks++)
         CHECK_CONTAINS(run_ok(1800,
-                              "mpirun -n %d qemu-aarch64 -L /usr/aarch64-linux-gnu "
+                              "mpirun -n %d qemu-aarch64 -U LD_AUDIT -L /usr/aarch64-linux-gnu "
                               "$TEST_SOURCE/build/aarch64/tests/conformance %s",
                               ranks, ranks == 3 ? "--light --threads" : "")
                            .out,
