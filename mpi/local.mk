@@ -7,6 +7,8 @@ mpi_sources += mpi/comm/cartesian.c mpi/comm/comm.c mpi/comm/comm.h mpi/comm/cre
 mpi_sources += mpi/types/constructors.c mpi/types/datatype.c mpi/types/datatype.h \
     mpi/types/decode.c mpi/types/external.c mpi/types/external.h mpi/types/pack.c \
     mpi/types/predefined.c mpi/types/recipe.h mpi/types/shape.c
+mpi_sources += mpi/io/access.c mpi/io/agree.c mpi/io/file.c mpi/io/file.h mpi/io/merge.c \
+    mpi/io/posix.c mpi/io/shared.c mpi/io/view.c
 
 mpi_header_parts = mpi/include/constants.h mpi/include/types.h mpi/calls.def mpi/types/calls.def \
     mpi/comm/calls.def mpi/p2p/calls.def mpi/coll/calls.def mpi/rma/calls.def mpi/io/calls.def

@@ -109,3 +109,25 @@ void weft_external_decode(const struct weft_buffer *to, const struct weft_dataty
     weft_unpack(to, 0, stream, to->bytes);
     free(stream);
 }
+
+struct weft_datatype *weft_external_shape(struct weft_datatype *type)
+{
+    if (type->external_size == type->size)
+        return weft_datatype_retain(type);
+    if (!weft_has_parts(type))
+        return weft_datatype_find(
+            weft_number_of(type->external_size == 2 ? MPI_INT16_T : MPI_INT32_T));
+
+    const struct weft_recipe *model = type->recipe;
+    struct weft_argument arguments[WEFT_MOST_ARGUMENTS];
+    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++)
+        arguments[i] = (struct weft_argument){WEFT_COUNT, model->arguments[i].count,
+                                              model->arguments[i].values};
+    struct weft_recipe *recipe = weft_recipe_create(model->combiner, arguments, model->type_count);
+    for (; recipe->type_count < model->type_count; recipe->type_count++)
+        recipe->types[recipe->type_count] = weft_external_shape(model->types[recipe->type_count]);
+    struct weft_datatype *shape = weft_alloc(sizeof *shape);
+    *shape = (struct weft_datatype){.object = {.references = 1}, .recipe = recipe};
+    weft_datatype_build(shape); /* cannot fail, since no part has grown */
+    return shape;
+}

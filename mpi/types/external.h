@@ -10,4 +10,7 @@ bool weft_external_encode(const struct weft_buffer *from, const struct weft_data
 void weft_external_decode(const struct weft_buffer *to, const struct weft_datatype *type,
                           const void *in);
 
+/* A new reference to the type that is built like this one, but of external32's sizes. */
+struct weft_datatype *weft_external_shape(struct weft_datatype *type);
+
 #endif

@@ -154,6 +154,10 @@ static bool measure(struct weft_layout *layout, struct weft_run *run)
     if (low < PTRDIFF_MIN || high > PTRDIFF_MAX || bytes > PTRDIFF_MAX)
         return false;
 
+    __int128 block_span = inner ? (__int128)inner->high - inner->low : (ptrdiff_t)run->block;
+    layout->ascends &= (inner == NULL || inner->ascends) &&
+                       (run->count == 1 || run->stride >= block_span) &&
+                       (layout->bytes == 0 || low >= layout->high);
     run->start = layout->bytes;
     if (run->start == 0 || low < layout->low)
         layout->low = (ptrdiff_t)low;
@@ -170,7 +174,7 @@ struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t e
     struct weft_layout *layout = building;
     fold_last(layout);
     layout->extent = extent;
-    layout->flat = true;
+    layout->flat = layout->ascends = true;
     for (size_t i = 0; i < layout->run_count; i++) {
         if (!measure(layout, &layout->runs[i])) {
             weft_layout_release(layout);
@@ -215,4 +219,11 @@ bool weft_buffer_span(const struct weft_buffer *buffer, ptrdiff_t *low, ptrdiff_
            !__builtin_mul_overflow((buffer->bytes - 1) / layout->bytes, layout->extent, &reach) &&
            !__builtin_add_overflow(layout->low, reach < 0 ? reach : 0, low) &&
            !__builtin_add_overflow(layout->high, reach > 0 ? reach : 0, high);
+}
+
+bool weft_buffer_ascends(const struct weft_buffer *buffer)
+{
+    const struct weft_layout *layout = buffer->layout;
+    return layout == NULL || (layout->ascends && (buffer->bytes <= layout->bytes ||
+                                                  layout->extent >= layout->high - layout->low));
 }

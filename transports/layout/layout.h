@@ -49,6 +49,12 @@ size_t weft_buffer_pieces(const struct weft_buffer *buffer, size_t offset, size_
 /* The buffer touches nothing outside [base + *low, base + *high). False if those overflow. */
 bool weft_buffer_span(const struct weft_buffer *buffer, ptrdiff_t *low, ptrdiff_t *high);
 
+/* Whether each byte of the stream is sure to lie at a higher address than the one before it. */
+bool weft_buffer_ascends(const struct weft_buffer *buffer);
+
+/* A new reference to a layout of the same bytes, which no rank mirrors; NULL for NULL. */
+struct weft_layout *weft_layout_unconverted(struct weft_layout *layout);
+
 /* The mean length of the layout's contiguous pieces. */
 size_t weft_layout_piece_bytes(const struct weft_layout *layout);
 

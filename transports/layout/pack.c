@@ -253,7 +253,7 @@ void weft_pack(const struct weft_buffer *from, size_t offset, void *out, size_t 
     if (bytes == 0)
         return;
     if (from->layout == NULL)
-        memcpy(out, (char *)from->base + offset, bytes);
+        memcpy(out, weft_displace(from->base, (ptrdiff_t)offset), bytes);
     else
         move_range(PACK, &from->layout->repeated, from->base, offset, out, bytes);
 }
@@ -263,7 +263,7 @@ void weft_unpack(const struct weft_buffer *to, size_t offset, const void *in, si
     if (bytes == 0)
         return;
     if (to->layout == NULL)
-        memcpy((char *)to->base + offset, in, bytes);
+        memcpy(weft_displace(to->base, (ptrdiff_t)offset), in, bytes);
     else
         move_range(UNPACK, &to->layout->repeated, to->base, offset, (char *)in, bytes);
 }

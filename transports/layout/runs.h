@@ -19,6 +19,7 @@ struct weft_layout {
     size_t bytes;
     ptrdiff_t extent, low, high;
     size_t pieces;
+    bool ascends;
     bool flat;                /* no run has an inner layout, or words to mirror */
     struct weft_run repeated; /* a whole buffer as one run, whose count is not used */
     void *serial;

@@ -1,5 +1,6 @@
 /* A layout's serial form lists every layout that it uses, each before its users and itself last.
  * All fields are 64 bits, little-endian. A reader works out sizes and bounds for itself. */
+#include "runtime/job.h"
 #include "runtime/memory.h"
 #include "transports/layout/build.h"
 #include "transports/layout/runs.h"
@@ -70,6 +71,7 @@ struct reader {
     size_t bytes_left;
     struct weft_layout **layouts;
     size_t count;
+    bool drops_words;
 };
 
 static bool read_fields(struct reader *reader, uint64_t *fields, size_t count)
@@ -94,7 +96,7 @@ static bool read_run(struct reader *reader, struct weft_layout **building)
                            .stride = (ptrdiff_t)fields[STRIDE],
                            .count = fields[COUNT],
                            .block = fields[BLOCK],
-                           .word = fields[WORD],
+                           .word = reader->drops_words ? 0 : fields[WORD],
                            .inner = fields[INNER] ? reader->layouts[fields[INNER] - 1] : NULL};
     bool whole_words = run.word == 0 || (run.word <= WIDEST_WORD && run.block % run.word == 0 &&
                                          (run.word & (run.word - 1)) == 0);
@@ -121,9 +123,8 @@ static struct weft_layout *read_layout(struct reader *reader)
     return weft_layout_finish(layout, (ptrdiff_t)head[EXTENT]);
 }
 
-struct weft_layout *weft_layout_parse(const void *serial, size_t bytes)
+static struct weft_layout *read_all(struct reader reader)
 {
-    struct reader reader = {.next = serial, .bytes_left = bytes};
     struct weft_layout *last;
     while ((last = read_layout(&reader)) != NULL && reader.bytes_left > 0) {
         reader.layouts = weft_realloc(reader.layouts, reader.count + 1, sizeof(void *));
@@ -133,4 +134,20 @@ struct weft_layout *weft_layout_parse(const void *serial, size_t bytes)
         weft_layout_release(reader.layouts[i]);
     free(reader.layouts);
     return last;
+}
+
+struct weft_layout *weft_layout_parse(const void *serial, size_t bytes)
+{
+    return read_all((struct reader){.next = serial, .bytes_left = bytes});
+}
+
+struct weft_layout *weft_layout_unconverted(struct weft_layout *layout)
+{
+    if (layout == NULL || !weft_job.mixes_byte_orders) {
+        weft_layout_retain(layout);
+        return layout;
+    }
+    struct reader reader = {.drops_words = true};
+    reader.next = weft_layout_serial(layout, &reader.bytes_left);
+    return read_all(reader);
 }
