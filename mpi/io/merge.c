@@ -52,7 +52,7 @@ static struct share describe(struct weft_access *access, bool *succeeded)
     if (!access->writes && size < high) {
         size_t end = weft_view_place(view, access->place, access->place + access->data.bytes, size);
         access->data.bytes = end - access->place;
-        high = size;
+        high = size > low ? size : low;
     }
     share.low = low;
     share.high = high;

@@ -153,7 +153,7 @@ static void open_basic(const struct basic *basic)
     bool is_long_double = basic->element == WEFT_ELEMENT_LONG_DOUBLE ||
                           basic->element == WEFT_ELEMENT_LONG_DOUBLE_COMPLEX;
     /* Only where orders differ do layouts keep words apart, and then on both kinds of host. */
-    size_t word = weft_job.swaps_bytes && basic->word > 1 ? basic->word : 0;
+    size_t word = weft_job.mixes_byte_orders && basic->word > 1 ? basic->word : 0;
     struct weft_datatype *type = weft_alloc(sizeof *type);
     *type = (struct weft_datatype){.object = {.kind = WEFT_DATATYPE},
                                    .size = size,
@@ -168,7 +168,7 @@ static void open_basic(const struct basic *basic)
                                    .word = basic->word,
                                    .external_size = (size_t)basic->words * basic->external,
                                    .unportable =
-                                       is_long_double && weft_job.swaps_bytes ? basic->name : NULL};
+                                       is_long_double && weft_job.mixes_byte_orders ? basic->name : NULL};
     enter(type, basic->handle, basic->name, basic->element);
 }
 
