@@ -29,9 +29,6 @@ static int *numbered(size_t count, int first)
 {
     int *values = malloc(count * sizeof *values + 1);
     require(values != NULL, "there is memory for the data");
-    if (count > 1 << 28) /* page faults would take most of the time */
-        madvise((char *)values - (size_t)values % getpagesize(), count * sizeof *values,
-                MADV_HUGEPAGE);
     for (size_t i = 0; i < count; i++)
         values[i] = first + (int)i;
     return values;
@@ -112,19 +109,31 @@ static void broadcast(long count)
     free(data);
 }
 
-static void send_once(long count)
+/* All pieces but the last are views of the same memory, since touching gigabytes is slow. */
+static void send_once(long pieces)
 {
-    int *data = numbered(count, rank), received;
-    MPI_Status status;
+    enum { PIECE = 1 << 22, PIECE_BYTES = PIECE * sizeof(int), BOTH = PROT_READ | PROT_WRITE };
+    int file = memfd_create("piece", 0), count = (int)pieces * PIECE, received;
+    int *data = mmap(NULL, pieces * PIECE_BYTES, BOTH, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(data != MAP_FAILED && ftruncate(file, PIECE_BYTES) == 0, "there is memory");
+    int *last = data + count - PIECE;
+    for (int *view = data; view < last; view += PIECE)
+        require(mmap(view, PIECE_BYTES, BOTH, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0) ==
+                    view,
+                "the view is mapped");
+
     if (rank == 0) {
-        MPI_Send(data, (int)count, MPI_INT, 1, 0, WORLD);
+        for (int i = 0; i < PIECE; i++)
+            data[i] = 1 + i, last[i] = 2 + i;
+        MPI_Send(data, count, MPI_INT, 1, 0, WORLD);
     } else if (rank == 1) {
-        MPI_Recv(data, (int)count, MPI_INT, 0, 0, WORLD, &status);
+        MPI_Status status;
+        MPI_Recv(data, count, MPI_INT, 0, 0, WORLD, &status);
         MPI_Get_count(&status, MPI_INT, &received);
         require(received == count, "the count is right");
-        require_numbered(data, count, 0);
+        require_numbered(data, PIECE, 1);
+        require_numbered(last, PIECE, 2);
     }
-    free(data);
 }
 
 static void broadcast_between_types(long count)

@@ -116,7 +116,8 @@ TEST(one_node, binds_only_to_allowed_cpus)
 
 TEST(one_node, message_over_two_gibibytes)
 {
-    RUN_QUIETLY(120, "mpirun -n 2 workload send-once %d", (1 << 29) + 1);
+    RUN_QUIETLY(120, "mpirun -n 2 workload send-once 129");
+    RUN_QUIETLY(120, "mpirun -n 2 --transports tcp workload send-once 129");
 }
 
 FULL_TEST(one_node, broadcast_over_two_gibibytes)
