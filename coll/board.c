@@ -54,6 +54,14 @@ static void pass_word(struct weft_step *step, const struct weft_crew *crew, uint
     }
 }
 
+static void deal_slots(struct weft_board *board)
+{
+    for (size_t i = 0; i < WEFT_NOTICES; i++)
+        board->pair.notices[i].memory = board->desks[i % 2].notices[i / 2 * 2].data;
+    for (size_t i = 0; i < WEFT_PAIR_BUFFERS; i++)
+        board->pair.buffers[i].memory = board->desks[i % 2].ring + i / 2 * WEFT_LARGEST_ROUND;
+}
+
 /* Any member may lack the memory, or have boards enough; then none uses this one. */
 static struct weft_board *agree_on_board(struct weft_call *call, const struct weft_crew *crew)
 {
@@ -85,6 +93,8 @@ static struct weft_board *agree_on_board(struct weft_call *call, const struct we
     board->crew = crew;
     board->desks = ((struct weft_board_memory *)memory)->desks;
     board->own = &board->desks[crew->rank];
+    if (crew->size == 2)
+        deal_slots(board);
     return board;
 }
 
@@ -98,38 +108,58 @@ void weft_board_consider(struct weft_call *call, struct weft_crew *crew)
     crew->calls_before_board = CALLS_BEFORE_RETRY;
 }
 
-static struct weft_account account_in(const struct weft_board *board, int member, size_t index)
+static struct weft_account account_in(const struct weft_board *board,
+                                      const struct weft_notice *notice)
 {
-    const struct weft_notice *notice = &board->desks[member].notices[index];
-    return (struct weft_account){weft_job_rank_of(board->crew, member), notice->number,
-                                 notice->signature,
+    int member = board->crew->size == 2
+                     ? (int)(notice->number_and_parity & 1)
+                     : (int)(((const char *)notice - (const char *)board->desks) /
+                             (ptrdiff_t)sizeof *board->desks);
+    return (struct weft_account){weft_job_rank_of(board->crew, member),
+                                 (int32_t)(notice->number_and_parity >> 1), notice->signature,
                                  notice->bytes == UINT32_MAX ? SIZE_MAX : notice->bytes};
 }
 
-static struct weft_account account_of(const struct weft_call *call)
+static struct weft_account account_of(const struct weft_call *call, size_t bytes)
 {
-    return (struct weft_account){weft_job.rank, call->envelope.tag, call->signature,
-                                 call->what->bytes};
+    return (struct weft_account){weft_job.rank, call->envelope.tag, call->signature, bytes};
 }
 
-/* Members that both post in a round read nothing from each other, and so may differ unnoticed.
- * This finds the earliest such round that is still on the board. */
+struct sighting {
+    const struct weft_notice *notice;
+    uint64_t round; /* 0 if the notice was changing */
+    uint32_t history;
+};
+
+static struct sighting sight(const struct weft_notice *notice)
+{
+    struct sighting seen = {notice, atomic_load_explicit(&notice->round, memory_order_acquire), 0};
+    seen.history = atomic_load_explicit(&notice->history, memory_order_acquire);
+    if (atomic_load_explicit(&notice->round, memory_order_relaxed) != seen.round)
+        seen.round = 0;
+    return seen;
+}
+
+/* Members that both post in a round may read nothing from each other, and so differ unnoticed. This
+ * finds the earliest such round that is still on the board. */
 static void audit(const struct weft_board *board)
 {
-    uint64_t oldest = board->rounds < WEFT_NOTICES ? 1 : board->rounds - WEFT_NOTICES + 1;
-    for (uint64_t round = oldest; round <= board->rounds; round++) {
-        size_t index = round % WEFT_NOTICES;
-        int witness = -1;
-        for (int member = 0; member < board->crew->size; member++) {
-            const struct weft_notice *notice = &board->desks[member].notices[index];
-            if (atomic_load(&notice->round) != round)
-                continue;
-            if (witness < 0)
-                witness = member;
-            else if (notice->history != board->desks[witness].notices[index].history)
-                weft_mismatch(account_in(board, witness, index), account_in(board, member, index));
+    struct sighting latest[WEFT_NOTICES] = {0}, one = {.round = UINT64_MAX}, other = one;
+    for (int member = 0; member < board->crew->size; member++) {
+        for (size_t i = 0; i < WEFT_NOTICES; i++) {
+            struct sighting seen = sight(&board->desks[member].notices[i]);
+            struct sighting *known = &latest[seen.round % WEFT_NOTICES];
+            if (seen.round > known->round) {
+                *known = seen;
+            } else if (seen.round && seen.round == known->round && seen.history != known->history &&
+                       seen.round < one.round) {
+                one = *known;
+                other = seen;
+            }
         }
     }
+    if (one.notice)
+        weft_mismatch(account_in(board, one.notice), account_in(board, other.notice));
 }
 
 void weft_board_leave(struct weft_board *board)
@@ -148,16 +178,28 @@ void weft_board_leave(struct weft_board *board)
     }
 }
 
+static void compare_with(const struct weft_board *board, const struct weft_call *call,
+                         const struct weft_notice *notice, uint64_t round)
+{
+    if (atomic_load_explicit(&notice->round, memory_order_acquire) != round)
+        return;
+    struct weft_account other = account_in(board, notice);
+    if (other.number == call->envelope.tag && other.signature != call->signature)
+        weft_mismatch(account_of(call, call->what->bytes), other);
+}
+
+/* Nobody can overwrite what others have posted in a round that this member has yet to close. */
 void weft_board_look_for_mismatch(const struct weft_board *board, const struct weft_call *call)
 {
-    /* Nobody can overwrite a round that this member has yet to close. */
     uint64_t round = atomic_load_explicit(&board->own->closed, memory_order_relaxed) + 1;
-    size_t index = round % WEFT_NOTICES;
-    for (int member = 0; member < board->crew->size; member++) {
-        const struct weft_notice *notice = &board->desks[member].notices[index];
-        if (atomic_load_explicit(&notice->round, memory_order_acquire) == round &&
-            notice->number == call->envelope.tag && notice->signature != call->signature)
-            weft_mismatch(account_of(call), account_in(board, member, index));
+    if (board->crew->size > 2) {
+        for (int member = 0; member < board->crew->size; member++)
+            compare_with(board, call, &board->desks[member].notices[round % WEFT_NOTICES], round);
+    } else if (round > board->rounds) {
+        unsigned top = board->pair.notice_top - (unsigned)board->crew->rank;
+        compare_with(board, call, (void *)board->pair.notices[top % WEFT_NOTICES].memory, round);
+    } else {
+        audit(board);
     }
 }
 
@@ -198,18 +240,25 @@ static void await(const struct weft_board *board, const _Atomic uint64_t *counte
     weft_wait_until(is_over, &awaited);
 }
 
-void weft_board_await_notice(struct weft_board *board, struct weft_round round, int member)
+void weft_board_await_notice(struct weft_board *board, const struct weft_notice *notice,
+                             uint64_t round)
 {
-    size_t index = round.number % WEFT_NOTICES;
-    const struct weft_notice *notice = &board->desks[member].notices[index];
-    await(board, &notice->round, round.number);
-    if (weft_unlikely(notice->history != board->history)) {
+    await(board, &notice->round, round);
+    if (weft_unlikely(atomic_load_explicit(&notice->history, memory_order_relaxed) !=
+                      board->history)) {
         audit(board);
-        weft_mismatch(account_of(board->call), account_in(board, member, index));
+        weft_mismatch(account_of(board->call, board->call_bytes), account_in(board, notice));
     }
 }
 
-/* Waits for more than the room it needs, so as not to fight the readers for each line they free. */
+/* These two wait for more than they need, so as not to fight readers for each line they free. */
+void weft_board_await_return(struct weft_board *board, uint64_t lent_in)
+{
+    const _Atomic uint64_t *closed = &board->desks[!board->crew->rank].closed;
+    await(board, closed, lent_in + (board->rounds - lent_in) / 4);
+    board->closed_by_all = atomic_load_explicit(closed, memory_order_acquire);
+}
+
 void weft_board_await_room(struct weft_board *board)
 {
     uint64_t closed = atomic_load_explicit(&board->own->closed, memory_order_relaxed);

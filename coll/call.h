@@ -43,7 +43,7 @@ struct weft_call {
     struct weft_envelope envelope;
     uint32_t signature;
     bool blocking;
-    unsigned polls;
+    uint64_t polls, suspected_ns;
     int posted, settled, capacity;
     struct weft_message *messages;
     struct weft_task task, *done;

@@ -6,6 +6,9 @@
 #include "coll/team.h"
 #include "coll/tree.h"
 
+/* In place of a root, or of some other member. */
+enum { WEFT_EVERYONE = -1 };
+
 struct weft_crew {
     int rank, size; /* the rank is -1 for one who is not a member */
     struct weft_tree tree;

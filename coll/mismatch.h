@@ -3,6 +3,7 @@
 #define WEFT_COLL_MISMATCH_H
 
 #include "coll/call.h"
+#include "runtime/clock.h"
 
 /* Where each field of a signature starts. Roots and sizes are kept modulo their field; the modulus
  * for sizes is prime, so that sizes a power of two apart differ. */
@@ -44,7 +45,14 @@ __attribute__((cold)) _Noreturn void weft_mismatch_in_message(const struct weft_
  * blocking call looks around now and then while it waits. */
 static inline bool weft_time_to_suspect(struct weft_call *call)
 {
-    return ++call->polls % 64 == 0;
+    enum { INTERVAL_NS = 1000000 };
+    if (++call->polls % 16)
+        return false;
+    uint64_t now = weft_now_ns();
+    if (call->polls > 16 && now - call->suspected_ns < INTERVAL_NS)
+        return false;
+    call->suspected_ns = now;
+    return call->polls > 16;
 }
 
 void weft_look_for_mismatch(const struct weft_call *call);

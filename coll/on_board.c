@@ -3,7 +3,7 @@
 #include "coll/algorithms.h"
 #include "coll/board.h"
 
-enum { SMALLEST_PIECE = 8 << 10, USUAL_PIECE = 32 << 10 };
+enum { SMALLEST_PIECE = 16 << 10, USUAL_PIECE = 64 << 10 };
 
 /* No line has more than 16 readers, unless members take turns on CPUs anyway. */
 static int tier_height(const struct weft_crew *crew)
@@ -11,10 +11,11 @@ static int tier_height(const struct weft_crew *crew)
     return crew->crowded ? WEFT_TALLEST_TIER : 3;
 }
 
-/* Short pieces let a reader work while the writer does. Members that take turns want long ones. */
-static size_t piece_for(const struct weft_crew *crew, size_t bytes)
+/* Short pieces let a reader work while the writer does. Each costs a wait, so they do not pay where
+ * all both write and read, or take turns on CPUs. */
+static size_t piece_for(const struct weft_crew *crew, size_t bytes, bool all_write)
 {
-    if (crew->crowded)
+    if (crew->crowded || all_write)
         return WEFT_LARGEST_ROUND;
     return weft_min(USUAL_PIECE, weft_max(SMALLEST_PIECE, bytes / 4 / 128 * 128));
 }
@@ -51,8 +52,8 @@ static inline void unpack_piece(struct weft_buffer to, size_t offset, size_t mos
         memcpy((char *)to.base + offset, posted, bytes);
 }
 
-static inline void post(struct weft_board *board, struct weft_round round, const void *data,
-                        size_t bytes)
+WEFT_INLINE void post(struct weft_board *board, const struct weft_round *round, const void *data,
+                      size_t bytes)
 {
     pack_piece(weft_plain_buffer(data, bytes), 0, bytes, weft_round_space(board, round));
     weft_round_post(board, round);
@@ -76,20 +77,20 @@ void weft_board_bcast(struct weft_board *board, const struct weft_buffer *data, 
         posts = speaker == crew->rank;
         source = posts ? root : speaker;
     }
-    size_t most = piece_for(crew, data->bytes), offset = 0;
+    size_t most = piece_for(crew, data->bytes, false), offset = 0;
     do {
         size_t bytes = left_of(data->bytes, offset, most);
-        struct weft_round round = weft_round_open(board, bytes);
+        struct weft_round round = weft_round_open(board, bytes, root);
         if (crew->rank == root) {
-            pack_piece(*data, offset, bytes, weft_round_space(board, round));
-            weft_round_post(board, round);
+            pack_piece(*data, offset, bytes, weft_round_space(board, &round));
+            weft_round_post(board, &round);
         } else {
-            const char *posted = weft_round_read(board, round, source);
+            const char *posted = weft_round_read(board, &round, source);
             if (posts)
-                post(board, round, posted, bytes);
+                post(board, &round, posted, bytes);
             unpack_piece(*data, offset, bytes, posted);
         }
-        weft_round_close(board, round);
+        weft_round_close(board, &round);
     } while ((offset += most) < data->bytes);
 }
 
@@ -97,34 +98,61 @@ void weft_board_allgather(struct weft_board *board, const struct weft_buffer *mi
                           const struct weft_blocks *all)
 {
     const struct weft_crew *crew = board->crew;
-    size_t largest = largest_of(all, crew->size),
-           most = crew->crowded ? WEFT_LARGEST_ROUND : USUAL_PIECE;
+    size_t largest = largest_of(all, crew->size), most = piece_for(crew, largest, true);
     struct weft_buffer own = weft_block(all, crew->rank);
     for (size_t offset = 0; offset < largest; offset += most) {
-        struct weft_round round = weft_round_open(board, left_of(largest, offset, most));
-        char *space = weft_round_space(board, round);
+        struct weft_round round =
+            weft_round_open(board, left_of(largest, offset, most), WEFT_EVERYONE);
+        char *space = weft_round_space(board, &round);
         pack_piece(*mine, offset, most, space);
-        weft_round_post(board, round);
+        weft_round_post(board, &round);
         if (own.base != mine->base || own.layout != mine->layout)
             unpack_piece(own, offset, most,
                          mine->layout ? space : weft_displace(mine->base, (ptrdiff_t)offset));
         for (int distance = 1; distance < crew->size; distance++) {
             int member = ahead(crew, distance);
             unpack_piece(weft_block(all, member), offset, most,
-                         weft_round_read(board, round, member));
+                         weft_round_read(board, &round, member));
         }
-        weft_round_close(board, round);
+        weft_round_close(board, &round);
     }
+}
+
+void weft_board_swap(struct weft_board *board, struct weft_buffer out, struct weft_buffer in,
+                     struct weft_buffer own_to, struct weft_buffer own_from)
+{
+    int rank = board->crew->rank;
+    size_t largest = weft_max(out.bytes, in.bytes), offset = 0;
+    size_t most = piece_for(board->crew, largest, out.bytes && in.bytes);
+    if (!board->call_bytes) {
+        board->call_bytes = out.bytes + in.bytes;
+        board->history += (uint32_t)(board->call_bytes * 0x9e3779b1U + (rank ? in : out).bytes);
+    }
+    for (; offset < largest; offset += most) {
+        bool posts = offset < out.bytes, reads = offset < in.bytes;
+        struct weft_round round = weft_round_open(board, left_of(largest, offset, most),
+                                                  posts && reads ? WEFT_EVERYONE
+                                                  : posts        ? rank
+                                                                 : !rank);
+        if (posts) {
+            pack_piece(out, offset, most, weft_round_space(board, &round));
+            weft_round_post(board, &round);
+        }
+        if (offset == 0 && reads)
+            weft_assign(own_to, own_from);
+        if (reads)
+            unpack_piece(in, offset, most, weft_round_read(board, &round, !rank));
+        weft_round_close(board, &round);
+    }
+    if (!in.bytes)
+        weft_assign(own_to, own_from);
 }
 
 /* How much of each block a member posts at once when it has one for every other. */
 static size_t share_for(const struct weft_crew *crew, size_t largest)
 {
     size_t others = (size_t)crew->size - 1;
-    if (largest * others <= USUAL_PIECE)
-        return largest;
-    size_t round = crew->crowded || others > 8 ? WEFT_LARGEST_ROUND : USUAL_PIECE;
-    return weft_min(largest, round / others / 32 * 32);
+    return largest * others <= WEFT_LARGEST_ROUND ? largest : WEFT_LARGEST_ROUND / others / 32 * 32;
 }
 
 /* Posts a piece of each other member's block, nearest member ahead first. */
@@ -132,16 +160,17 @@ static struct weft_round post_shares(struct weft_board *board, const struct weft
                                      size_t offset, size_t share)
 {
     const struct weft_crew *crew = board->crew;
-    struct weft_round round = weft_round_open(board, (size_t)(crew->size - 1) * share);
-    char *space = weft_round_space(board, round);
+    struct weft_round round =
+        weft_round_open(board, (size_t)(crew->size - 1) * share, WEFT_EVERYONE);
+    char *space = weft_round_space(board, &round);
     for (int distance = 1; distance < crew->size; distance++, space += share)
         pack_piece(weft_block(blocks, ahead(crew, distance)), offset, share, space);
-    weft_round_post(board, round);
+    weft_round_post(board, &round);
     return round;
 }
 
-static const char *read_share(struct weft_board *board, struct weft_round round, int distance,
-                              size_t share)
+static const char *read_share(struct weft_board *board, const struct weft_round *round,
+                              int distance, size_t share)
 {
     const struct weft_crew *crew = board->crew;
     return weft_round_read(board, round, ahead(crew, distance)) +
@@ -160,12 +189,12 @@ void weft_board_alltoall(struct weft_board *board, const struct weft_blocks *out
             weft_assign(weft_block(in, crew->rank), weft_block(out, crew->rank));
         for (int distance = 1; distance < crew->size; distance++)
             unpack_piece(weft_block(in, ahead(crew, distance)), offset, share,
-                         read_share(board, round, distance, share));
-        weft_round_close(board, round);
+                         read_share(board, &round, distance, share));
+        weft_round_close(board, &round);
     }
 }
 
-static void combine_shares(struct weft_board *board, struct weft_round round, size_t share,
+static void combine_shares(struct weft_board *board, const struct weft_round *round, size_t share,
                            const char *own, char *out, size_t bytes)
 {
     const struct weft_crew *crew = board->crew;
@@ -186,9 +215,9 @@ void weft_board_reduce_scatter(struct weft_board *board, const struct weft_block
     for (size_t offset = 0; offset < largest; offset += most) {
         size_t share = left_of(largest, offset, most), bytes = left_of(own.bytes, offset, share);
         struct weft_round round = post_shares(board, in, offset, share);
-        if (bytes)
-            combine_shares(board, round, share, (char *)own.base + offset, out + offset, bytes);
-        weft_round_close(board, round);
+        combine_shares(board, &round, share, weft_displace(own.base, (ptrdiff_t)offset),
+                       weft_displace(out, (ptrdiff_t)offset), bytes);
+        weft_round_close(board, &round);
     }
 }
 
@@ -205,17 +234,17 @@ static void reduce_in_slices(struct weft_board *board, const char *in, char *out
         size_t share = slices[0].bytes;
         struct weft_round shares =
             post_shares(board, &(struct weft_blocks){.each = slices}, 0, share);
-        struct weft_round results = weft_round_open(board, share);
-        char *space = weft_round_space(board, results);
-        combine_shares(board, shares, share, own.base, space, own.bytes);
-        weft_round_post(board, results);
-        weft_round_close(board, shares);
+        struct weft_round results = weft_round_open(board, share, WEFT_EVERYONE);
+        char *space = weft_round_space(board, &results);
+        combine_shares(board, &shares, share, own.base, space, own.bytes);
+        weft_round_post(board, &results);
+        weft_round_close(board, &shares);
         for (int distance = 0; out && distance < crew->size; distance++) {
             int member = ahead(crew, distance);
             memcpy(out + ((const char *)slices[member].base - in),
-                   weft_round_read(board, results, member), slices[member].bytes);
+                   weft_round_read(board, &results, member), slices[member].bytes);
         }
-        weft_round_close(board, results);
+        weft_round_close(board, &results);
     }
 }
 
@@ -228,23 +257,23 @@ static inline void reduce_whole(struct weft_board *board, const char *in, char *
     bool all = root == WEFT_EVERYONE;
     for (int level = 0; level < crew->tree.height; level += height) {
         struct weft_tier tier = weft_tier_at(&crew->tree, level, height);
-        struct weft_round round = weft_round_open(board, bytes);
+        struct weft_round round = weft_round_open(board, bytes, all ? WEFT_EVERYONE : !root);
         bool reads = all || weft_tier_speaker(&tier, root) == crew->rank;
         if (all || (!reads && weft_speaks_in(&tier, root)))
-            post(board, round, in, bytes);
+            post(board, &round, in, bytes);
         if (reads) {
             const void *parts[WEFT_MOST_PARTS];
             for (int part = 0; part < tier.parts; part++)
                 parts[part] = part == tier.own_part
                                   ? in
-                                  : weft_round_read(board, round,
+                                  : weft_round_read(board, &round,
                                                     all ? weft_twin(&tier, part)
                                                         : weft_part_speaker(&tier, part, root));
             if (bytes)
                 weft_combine_tier(board->call->what->reduction, &tier, out, parts, bytes);
             in = out;
         }
-        weft_round_close(board, round);
+        weft_round_close(board, &round);
     }
 }
 
@@ -264,7 +293,9 @@ void weft_board_reduce(struct weft_board *board, const char *in, char *out, size
         return;
     }
     size_t most =
-        bytes <= SMALLEST_PIECE ? bytes : weft_cut_at(reduction, piece_for(crew, bytes), bytes);
+        bytes <= SMALLEST_PIECE
+            ? bytes
+            : weft_cut_at(reduction, piece_for(crew, bytes, root == WEFT_EVERYONE), bytes);
     /* Speakers below the root need somewhere for what they have combined. */
     char *partial = !out && crew->tree.height > tier_height(crew) ? weft_scratch_take(most) : NULL;
     size_t offset = 0;
@@ -282,23 +313,23 @@ static void scan_piece(struct weft_board *board, const char *in, char *out, size
 {
     int rank = board->crew->rank, size = board->crew->size, lowest = exclusive;
     if (exclusive) {
-        struct weft_round round = weft_round_open(board, bytes);
+        struct weft_round round = weft_round_open(board, bytes, 0);
         if (rank + 1 < size)
-            post(board, round, in, bytes);
+            post(board, &round, in, bytes);
         if (rank)
-            in = memcpy(out, weft_round_read(board, round, rank - 1), bytes);
-        weft_round_close(board, round);
+            in = memcpy(out, weft_round_read(board, &round, rank - 1), bytes);
+        weft_round_close(board, &round);
     }
     for (int distance = 1; distance < size - lowest; distance *= 2) {
-        struct weft_round round = weft_round_open(board, bytes);
+        struct weft_round round = weft_round_open(board, bytes, 0);
         if (rank >= lowest && rank + distance < size)
-            post(board, round, in, bytes);
+            post(board, &round, in, bytes);
         if (rank - distance >= lowest) {
             weft_combine(board->call->what->reduction, out,
-                         weft_round_read(board, round, rank - distance), in, bytes);
+                         weft_round_read(board, &round, rank - distance), in, bytes);
             in = out;
         }
-        weft_round_close(board, round);
+        weft_round_close(board, &round);
     }
     if (in != out && rank >= lowest)
         memcpy(out, in, bytes);
@@ -307,7 +338,8 @@ static void scan_piece(struct weft_board *board, const char *in, char *out, size
 void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t bytes,
                      bool exclusive)
 {
-    size_t most = weft_cut_at(board->call->what->reduction, piece_for(board->crew, bytes), bytes);
+    size_t most =
+        weft_cut_at(board->call->what->reduction, piece_for(board->crew, bytes, false), bytes);
     for (size_t offset = 0; offset < bytes; offset += most)
         scan_piece(board, in + offset, weft_displace(out, (ptrdiff_t)offset),
                    left_of(bytes, offset, most), exclusive);
