@@ -3,16 +3,19 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { PROBE_LINES = 16, PROBE_TRIPS = 16, FEWEST_STEPS = 2, MOST_GROWTH = 16 };
+enum { LONGEST_SECONDS = 40 };
 
 struct line {
     _Alignas(128) atomic_long value;
@@ -38,6 +41,13 @@ void trial_require(bool holds, const char *what)
         return;
     fprintf(stderr, "benchmark: rank %d: %s\n", trial.rank, what);
     _exit(1);
+}
+
+void trial_limit_life(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGALRM, SIG_DFL);
+    alarm(LONGEST_SECONDS);
 }
 
 bool trial_variant_is(const char *name)
@@ -239,6 +249,7 @@ void trial_serve(const char *folder, int rank, int cpu, const char *library,
                  const struct kernel *const *families, void (*settle)(void))
 {
     long resident = resident_bytes();
+    trial_limit_life();
     settle_in(folder, rank, cpu);
     timing.settle = settle;
     FILE *orders = open_in(folder, rank == 0 ? "orders0" : "orders1", "r");
@@ -249,12 +260,14 @@ void trial_serve(const char *folder, int rank, int cpu, const char *library,
         fprintf(answers, "%ld %.*s\n", resident, (int)strcspn(library, "\n"), library);
 
     char order[256];
-    while (fgets(order, sizeof order, orders)) {
+    for (alarm(0); fgets(order, sizeof order, orders); alarm(0)) {
+        trial_limit_life();
         obey(order, families);
         if (rank == 0)
             fprintf(answers, "%g %g %g\n", timing.step_ns / (double)trial.operations,
                     timing.line_before, timing.line_after);
     }
+    trial_limit_life();
     fclose(orders);
     fclose(answers);
 }

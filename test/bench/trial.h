@@ -30,6 +30,10 @@ extern struct trial trial;
 void trial_serve(const char *folder, int rank, int cpu, const char *library,
                  const struct kernel *const *families, void (*settle)(void));
 
+/* Ends this process with its parent, or after a while: a rank whose partner has crashed would spin
+ * for ever. trial_serve lifts the time limit whenever it sleeps. */
+void trial_limit_life(void);
+
 bool trial_next_batch(void);
 
 static inline bool trial_step(void)

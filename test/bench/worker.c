@@ -19,6 +19,7 @@ int main(int argc, char **argv)
     int provided;
     int rank;
     int size;
+    trial_limit_life();
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
