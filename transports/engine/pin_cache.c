@@ -3,9 +3,12 @@
 #include "transports/engine/pin_cache.h"
 
 #include "runtime/memory.h"
+#include "runtime/message.h"
 
+#include <errno.h>
 #include <search.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Adapters have room for a bounded number of registrations, which all ranks share. */
@@ -184,4 +187,33 @@ void weft_pin_domain_close(struct weft_pin_domain *domain)
     }
     if (!cached_count)
         weft_pages_unwatch_all();
+}
+
+static const char remedy[] =
+    "Raise 'ulimit -l' to unlimited, also for ssh logins and for jobs that a scheduler starts";
+
+size_t weft_pin_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY)
+        return SIZE_MAX;
+    return limit.rlim_cur;
+}
+
+weft_status weft_pin_fail(const char *what)
+{
+    int error = errno;
+    size_t limit = weft_pin_limit();
+    if (limit == SIZE_MAX || (error != ENOMEM && (error != EPERM || limit > 0)))
+        return weft_fail(error == ENOMEM ? WEFT_NO_MEMORY : WEFT_FAILED, "cannot %s: %s", what,
+                         strerror(error));
+    return weft_fail(WEFT_NO_MEMORY, "cannot %s, under a locked-memory limit of %zu KiB.\n%s.", what,
+                     limit / 1024, remedy);
+}
+
+void weft_warn_of_pin_limit(void)
+{
+    if (weft_pin_limit() != SIZE_MAX)
+        weft_warn_once("the locked-memory limit is %zu KiB, which slows the fabric down.\n%s.",
+                       weft_pin_limit() / 1024, remedy);
 }

@@ -57,4 +57,14 @@ void weft_pin_sweep(void);
 /* Unpins everything that the domain has cached. */
 void weft_pin_domain_close(struct weft_pin_domain *domain);
 
+/* The limit on locked memory, in bytes; SIZE_MAX if there is none. */
+size_t weft_pin_limit(void);
+
+/* Records "cannot WHAT: CAUSE" from errno. Where the limit may be the cause, names it and the
+ * remedy, and gives WEFT_NO_MEMORY. */
+weft_status weft_pin_fail(const char *what);
+
+/* Says, once a job, that the limit costs speed. */
+void weft_warn_of_pin_limit(void);
+
 #endif

@@ -1,3 +1,14 @@
 # The registration cache also serves uDAPL.
 libcore_la_SOURCES += transports/engine/pin_cache.c transports/engine/pin_cache.h \
     transports/engine/page_watch.c transports/engine/page_watch.h
+
+if HAVE_VERBS
+libcore_la_SOURCES += transports/verbs/adapter.c transports/verbs/adapter.h \
+    transports/verbs/door.c transports/verbs/door.h \
+    transports/verbs/fabric.c transports/verbs/fabric.h \
+    transports/verbs/library.c transports/verbs/library.h \
+    transports/verbs/link.c transports/verbs/link.h \
+    transports/verbs/pairing.c transports/verbs/pairing.h \
+    transports/verbs/port.c transports/verbs/port.h \
+    transports/verbs/verbs.c
+endif

@@ -1,0 +1,661 @@
+/* Every message is a body, padded to 8 bytes, and a trailer. It goes by a send into a posted
+ * receive or, if it is small and the peer has granted a ring, by an RDMA write that ends at the
+ * end of a slot. Sequence numbers merge the two. A chunk is an RDMA write and then a message. */
+#include "transports/verbs/link.h"
+
+#include "runtime/memory.h"
+#include "transports/verbs/fabric.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+enum {
+    SIGNAL_EVERY = 16,
+    RING_SLOTS = 128,
+    RING_SLOT_BYTES = 256,
+    ARRIVALS_BEFORE_RING = 32,
+    IS_SEND = 1 /* in a request's id, below its count or its buffer's index */
+};
+
+enum kind { FRAME, LANDED, RING_OFFER, SLOTS_REPORT };
+
+struct trailer {
+    uint16_t bytes, sequence, slots_read;
+    uint8_t kind;
+    uint8_t lap; /* last, so it is the last byte of a ring slot to change */
+};
+
+/* The body of every message but a frame, and the key of a chunk. */
+struct place {
+    uint64_t address;
+    uint32_t key, ticket;
+};
+
+struct chunk_state {
+    struct weft_list place;
+    struct weft_pin *pin;
+    uint32_t ticket;
+};
+_Static_assert(sizeof(struct chunk_state) <= sizeof(struct weft_chunk){0}.path_state, "it fits");
+
+static struct weft_rc_link *rc_link_of(struct weft_link *link)
+{
+    return weft_container_of(link, struct weft_rc_link, link);
+}
+
+static struct chunk_state *state_of(struct weft_chunk *chunk)
+{
+    return (struct chunk_state *)(void *)chunk->path_state;
+}
+
+static struct weft_chunk *chunk_at(struct weft_list *place)
+{
+    return weft_container_of(place, struct weft_chunk, path_state);
+}
+
+static size_t wire_bytes(size_t body_bytes)
+{
+    return weft_round_up(body_bytes, 8) + sizeof(struct trailer);
+}
+
+static uint8_t lap_of(uint16_t slot_count)
+{
+    return 1 + slot_count / RING_SLOTS % 2;
+}
+
+static void finish_chunk(struct weft_chunk *chunk, weft_status status)
+{
+    weft_pin_release(state_of(chunk)->pin);
+    chunk->done(chunk, status);
+}
+
+/* Stopping */
+
+/* Frees the oldest send request, and gives the chunk that it ends, if any. */
+static struct weft_chunk *retire(struct weft_rc_link *link)
+{
+    struct weft_adapter *adapter = link->adapter;
+    struct weft_sent *slot = &link->sent[link->retired++ % WEFT_SEND_DEPTH], sent = *slot;
+    *slot = (struct weft_sent){0};
+    adapter->spare_requests++;
+    if (sent.buffer) {
+        adapter->free_buffers[adapter->free_count++] = sent.buffer;
+        link->buffers_held--;
+    }
+    link->pushes -= sent.chunk != NULL;
+    return sent.chunk;
+}
+
+/* Once in the error state, a queue pair touches no memory. It is not destroyed before the end,
+ * because that would lose the shared receives that it has taken. */
+static void stop(struct weft_link *base)
+{
+    struct weft_rc_link *link = rc_link_of(base);
+    if (link->state == WEFT_LINK_STOPPED)
+        return;
+    link->state = WEFT_LINK_STOPPED;
+    struct ibv_qp_attr error = {.qp_state = IBV_QPS_ERR};
+    weft_verbs.ibv_modify_qp(link->queue_pair, &error, IBV_QP_STATE);
+    while (link->retired != link->posted) {
+        struct weft_chunk *chunk = retire(link);
+        if (chunk)
+            weft_list_append(&link->failed_chunks, &state_of(chunk)->place);
+    }
+    link->adapter->unsettled = true;
+}
+
+void weft_rc_link_fail(struct weft_rc_link *link)
+{
+    if (link->state == WEFT_LINK_UP)
+        link->failure = weft_format("%s", weft_reason());
+    stop(&link->link);
+}
+
+__attribute__((cold)) static void fail_for(struct weft_rc_link *link, const char *what,
+                                           const char *cause)
+{
+    weft_fail(WEFT_FAILED, "%s: %s", what, cause);
+    weft_rc_link_fail(link);
+}
+
+static void fail_for_garbage(struct weft_rc_link *link)
+{
+    fail_for(link, "a receive failed", "the message makes no sense");
+}
+
+/* Sending */
+
+/* Where to write a message that needs `requests` in all, or NULL for now. With private receives
+ * the last one is kept for the report that frees the peer's. */
+ALWAYS_INLINE char *find_room(struct weft_rc_link *link, size_t bytes, int requests, enum kind kind)
+{
+    struct weft_adapter *adapter = link->adapter;
+    if (link->state != WEFT_LINK_UP || adapter->spare_requests < requests ||
+        link->posted - link->retired > (uint32_t)(WEFT_SEND_DEPTH - requests))
+        return NULL;
+    if (!adapter->receives &&
+        (uint16_t)(link->slots_filled - link->slots_emptied) + (kind != SLOTS_REPORT) >=
+            link->window)
+        return NULL;
+    if (wire_bytes(bytes) <= link->inline_bytes)
+        return adapter->scratch;
+    /* A link to a rank that is not receiving leaves half of the buffers to the others. */
+    if (link->buffers_held >= adapter->free_count)
+        return NULL;
+    return adapter->free_buffers[adapter->free_count - 1];
+}
+
+ALWAYS_INLINE void post(struct weft_rc_link *link, struct ibv_send_wr *request)
+{
+    struct ibv_send_wr *refused;
+    request->wr_id = link->serial | (uint32_t)(++link->posted << 1) | IS_SEND;
+    link->adapter->spare_requests--;
+    int error = ibv_post_send(link->queue_pair, request, &refused);
+    if (weft_unlikely(error))
+        fail_for(link, "cannot post a send", strerror(error));
+}
+
+/* `body` is what find_room gave. A message that announces a chunk completes that too. */
+ALWAYS_INLINE void send_message(struct weft_rc_link *link, char *body, size_t bytes, enum kind kind,
+                                struct weft_chunk *chunk)
+{
+    struct weft_adapter *adapter = link->adapter;
+    uint32_t length = (uint32_t)wire_bytes(bytes);
+    struct ibv_sge piece = {.addr = (uintptr_t)body, .length = length, .lkey = adapter->pool_key};
+    struct ibv_send_wr request; /* large, so only the fields that count are set */
+    request.next = NULL;
+    request.sg_list = &piece;
+    request.num_sge = 1;
+    request.opcode = IBV_WR_SEND;
+    request.send_flags = IBV_SEND_INLINE;
+
+    *(struct trailer *)(void *)(body + length - sizeof(struct trailer)) =
+        (struct trailer){.bytes = htole16((uint16_t)bytes),
+                         .sequence = htole16(link->next_out++),
+                         .slots_read = htole16(link->slots_read),
+                         .kind = (uint8_t)kind,
+                         .lap = lap_of(link->slots_filled)};
+    link->slots_reported = link->slots_read;
+    if (!adapter->receives) {
+        link->slots_filled++;
+    } else if (kind == FRAME && length <= RING_SLOT_BYTES &&
+               (uint16_t)(link->slots_filled - link->slots_emptied) < link->window) {
+        uint64_t slot_end = (uint64_t)(link->slots_filled++ % RING_SLOTS + 1) * RING_SLOT_BYTES;
+        request.opcode = IBV_WR_RDMA_WRITE;
+        request.wr.rdma.remote_addr = link->peer_ring + slot_end - length;
+        request.wr.rdma.rkey = link->peer_ring_key;
+    }
+
+    struct weft_sent *sent = &link->sent[link->posted % WEFT_SEND_DEPTH];
+    if (chunk)
+        sent->chunk = chunk;
+    if (body != adapter->scratch) {
+        request.send_flags = 0;
+        sent->buffer = adapter->free_buffers[--adapter->free_count];
+        link->buffers_held++;
+    }
+    /* Unsignalled requests stay on the books while their link is quiet, so they get only half. */
+    if (kind != FRAME || body != adapter->scratch || link->posted - link->signalled >= SIGNAL_EVERY - 1 ||
+        adapter->spare_requests <= 2 * (int)adapter->size.buffers) {
+        request.send_flags |= IBV_SEND_SIGNALED;
+        link->signalled = link->posted + 1;
+    }
+    post(link, &request);
+}
+
+static void *reserve(struct weft_link *link, size_t bytes)
+{
+    return find_room(rc_link_of(link), bytes, 1, FRAME);
+}
+
+static void commit(struct weft_link *link, void *frame, size_t bytes)
+{
+    send_message(rc_link_of(link), frame, bytes, FRAME, NULL);
+}
+
+static void send_control(struct weft_rc_link *link, char *room, enum kind kind, struct place body,
+                         struct weft_chunk *chunk)
+{
+    memcpy(room, &body, sizeof body);
+    send_message(link, room, sizeof body, kind, chunk);
+}
+
+static bool owes_report(const struct weft_rc_link *link)
+{
+    unsigned slots = link->adapter->receives ? RING_SLOTS : WEFT_PRIVATE_RECEIVES;
+    return (uint16_t)(link->slots_read - link->slots_reported) >= slots / 2;
+}
+
+/* Sends the message that the peer is waiting for; a report rides on any message. */
+static void pay_debts(struct weft_rc_link *link)
+{
+    if (!link->owes_ring_offer && !owes_report(link))
+        return;
+    enum kind kind = link->owes_ring_offer ? RING_OFFER : SLOTS_REPORT;
+    char *room = find_room(link, sizeof(struct place), 1, kind);
+    if (!room) {
+        link->adapter->unsettled = true;
+        return;
+    }
+    struct place ring = {0};
+    if (link->owes_ring_offer)
+        ring = (struct place){.address = htole64((uintptr_t)link->slots.start),
+                              .key = htole32(link->slots.registration->rkey)};
+    link->owes_ring_offer = false;
+    send_control(link, room, kind, ring, NULL);
+}
+
+bool weft_rc_link_flush(struct weft_rc_link *link)
+{
+    char *room = link->signalled != link->posted
+                     ? find_room(link, sizeof(struct place), 1, SLOTS_REPORT)
+                     : NULL;
+    if (room)
+        send_control(link, room, SLOTS_REPORT, (struct place){0}, NULL);
+    return link->retired == link->posted;
+}
+
+/* Chunks */
+
+static weft_status pin_chunk(struct weft_rc_link *link, struct weft_chunk *chunk, bool writable,
+                             bool others_in_flight)
+{
+    weft_status status =
+        weft_pin_acquire(&link->adapter->pins, chunk, writable, &state_of(chunk)->pin);
+    if (status == WEFT_NO_MEMORY && others_in_flight)
+        return WEFT_AGAIN;
+    if (status == WEFT_NO_MEMORY)
+        weft_warn_of_pin_limit();
+    return status == WEFT_OK ? WEFT_OK : WEFT_NO_MEMORY;
+}
+
+static weft_status expect(struct weft_link *base, struct weft_chunk *chunk)
+{
+    struct weft_rc_link *link = rc_link_of(base);
+    struct chunk_state *state = state_of(chunk);
+    if (link->state != WEFT_LINK_UP)
+        return WEFT_AGAIN;
+    weft_status status = pin_chunk(link, chunk, true, !weft_list_is_empty(&link->expected));
+    if (status != WEFT_OK)
+        return status;
+    state->ticket = ++link->last_ticket;
+    weft_list_append(&link->expected, &state->place);
+    struct place key = {.address = htole64((uintptr_t)chunk->memory),
+                        .key = htole32(state->pin->remote_key),
+                        .ticket = state->ticket};
+    memcpy(chunk->key.bytes, &key, sizeof key);
+    return WEFT_OK;
+}
+
+static void withdraw(struct weft_link *link, struct weft_chunk *chunk)
+{
+    (void)link;
+    weft_list_remove(&state_of(chunk)->place);
+    weft_pin_release(state_of(chunk)->pin);
+}
+
+static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
+{
+    struct weft_rc_link *link = rc_link_of(base);
+    char *room = find_room(link, sizeof(struct place), 2, LANDED);
+    weft_status status = room ? pin_chunk(link, chunk, false, link->pushes > 0) : WEFT_AGAIN;
+    if (status != WEFT_OK)
+        return status;
+    struct place target;
+    memcpy(&target, chunk->key.bytes, sizeof target);
+    struct ibv_sge piece = {.addr = (uintptr_t)chunk->memory,
+                            .length = (uint32_t)chunk->bytes,
+                            .lkey = state_of(chunk)->pin->local_key};
+    struct ibv_send_wr write = {
+        .sg_list = &piece,
+        .num_sge = 1,
+        .opcode = IBV_WR_RDMA_WRITE,
+        .wr.rdma = {.remote_addr = le64toh(target.address), .rkey = le32toh(target.key)}};
+    post(link, &write);
+    if (link->state != WEFT_LINK_UP) {
+        weft_list_append(&link->failed_chunks, &state_of(chunk)->place);
+        return WEFT_OK;
+    }
+    link->pushes++;
+    send_control(link, room, LANDED, target, chunk);
+    return WEFT_OK;
+}
+
+/* Receiving */
+
+static void chunk_landed(struct weft_rc_link *link, uint32_t ticket)
+{
+    for (struct weft_list *node = link->expected.next; node != &link->expected; node = node->next)
+        if (state_of(chunk_at(node))->ticket == ticket) {
+            weft_list_remove(node);
+            finish_chunk(chunk_at(node), WEFT_OK);
+            return;
+        }
+    fail_for_garbage(link);
+}
+
+static void control_arrived(struct weft_rc_link *link, enum kind kind, const char *body)
+{
+    struct place place;
+    memcpy(&place, body, sizeof place);
+    if (kind == LANDED) {
+        chunk_landed(link, place.ticket);
+    } else if (kind == RING_OFFER && link->adapter->receives) {
+        link->peer_ring = le64toh(place.address);
+        link->peer_ring_key = le32toh(place.key);
+        link->window = RING_SLOTS;
+    }
+}
+
+ALWAYS_INLINE void deliver(struct weft_rc_link *link, const char *body, struct trailer trailer)
+{
+    link->next_in++;
+    link->slots_emptied = le16toh(trailer.slots_read);
+    if (weft_likely(trailer.kind == FRAME))
+        weft_frame_arrived(&link->link, body, le16toh(trailer.bytes));
+    else
+        control_arrived(link, trailer.kind, body);
+}
+
+/* Delivers the ring's next frame, if it has come and its turn has too. */
+static inline bool read_ring(struct weft_rc_link *link)
+{
+    const char *end =
+        link->slots.start + (size_t)(link->slots_read % RING_SLOTS + 1) * RING_SLOT_BYTES;
+    if (atomic_load_explicit((const _Atomic uint8_t *)(end - 1), memory_order_acquire) !=
+        lap_of(link->slots_read))
+        return false;
+    struct trailer trailer = ((const struct trailer *)(const void *)end)[-1];
+    size_t length = wire_bytes(le16toh(trailer.bytes));
+    if (le16toh(trailer.sequence) != link->next_in || link->state != WEFT_LINK_UP)
+        return false;
+    if (weft_unlikely(length > RING_SLOT_BYTES)) {
+        fail_for_garbage(link);
+        return false;
+    }
+    deliver(link, end - length, trailer);
+    link->slots_read++;
+    link->adapter->unsettled |= owes_report(link);
+    return true;
+}
+
+/* Polling a slot's last byte is safe only where the adapter promises to write in order. */
+__attribute__((cold)) static void consider_ring(struct weft_rc_link *link)
+{
+    struct weft_adapter *adapter = link->adapter;
+    if (!adapter->receives || adapter->size.buffers < WEFT_MOST_BUFFERS ||
+        adapter->ring_count == WEFT_MOST_RINGS || link->slots.start ||
+        weft_verbs.ibv_query_qp_data_in_order(link->queue_pair, IBV_WR_RDMA_WRITE, 0) != 1 ||
+        !weft_region_open(&link->slots, adapter->domain, (size_t)RING_SLOTS * RING_SLOT_BYTES,
+                          IBV_ACCESS_REMOTE_WRITE))
+        return;
+    adapter->rings[adapter->ring_count++] = link;
+    link->owes_ring_offer = adapter->unsettled = true;
+}
+
+ALWAYS_INLINE void message_arrived(struct weft_rc_link *link, const char *body, size_t length)
+{
+    if (weft_unlikely(link->state != WEFT_LINK_UP)) {
+        weft_rc_link_up(link);
+        if (link->state != WEFT_LINK_UP)
+            return;
+    }
+    struct trailer trailer = {0};
+    if (weft_likely(length >= sizeof trailer))
+        memcpy(&trailer, body + length - sizeof trailer, sizeof trailer);
+    /* The completion has made all earlier writes to the ring visible. */
+    while (weft_unlikely(le16toh(trailer.sequence) != link->next_in))
+        if (!link->slots.start || !link->adapter->receives || !read_ring(link) ||
+            link->state != WEFT_LINK_UP) {
+            fail_for_garbage(link);
+            return;
+        }
+    if (weft_unlikely(wire_bytes(le16toh(trailer.bytes)) != length)) {
+        fail_for_garbage(link);
+        return;
+    }
+    if (length <= RING_SLOT_BYTES && weft_unlikely(++link->small_arrivals == ARRIVALS_BEFORE_RING))
+        consider_ring(link);
+    deliver(link, body, trailer);
+}
+
+static char *private_buffer(const struct weft_rc_link *link, size_t index)
+{
+    return link->slots.start + index * link->adapter->size.buffer_bytes;
+}
+
+static int post_private_receive(struct weft_rc_link *link, uint32_t index)
+{
+    struct ibv_sge piece = {.addr = (uintptr_t)private_buffer(link, index),
+                            .length = link->adapter->size.buffer_bytes,
+                            .lkey = link->slots.registration->lkey};
+    struct ibv_recv_wr *refused,
+        request = {.wr_id = link->serial | index << 1, .sg_list = &piece, .num_sge = 1};
+    return ibv_post_recv(link->queue_pair, &request, &refused);
+}
+
+static void private_receive_completed(struct weft_rc_link *link, uint32_t index, size_t length)
+{
+    message_arrived(link, private_buffer(link, index), length);
+    int error = link->state == WEFT_LINK_UP ? post_private_receive(link, index) : 0;
+    if (error)
+        fail_for(link, "cannot post a receive", strerror(error));
+    link->slots_read++;
+    link->adapter->unsettled |= owes_report(link);
+}
+
+static void sends_completed(struct weft_rc_link *link, uint32_t count)
+{
+    while (link->retired != link->posted && (link->retired << 1) != (count << 1)) {
+        struct weft_chunk *chunk = retire(link);
+        if (chunk)
+            finish_chunk(chunk, WEFT_OK);
+    }
+}
+
+/* Of a failed completion only the id, the status and the queue pair's number mean anything. */
+ALWAYS_INLINE void completed(struct weft_adapter *adapter, const struct ibv_wc *completion)
+{
+    struct weft_rc_link *link = adapter->by_queue_pair[completion->qp_num % WEFT_LINK_BUCKETS];
+    while (link && link->queue_pair->qp_num != completion->qp_num)
+        link = link->next_in_bucket;
+    uint64_t id = completion->wr_id, serial = id >> 32 << 32;
+    uint32_t index = (uint32_t)id >> 1;
+    if (!serial)
+        adapter->spent[adapter->spent_count++] = index;
+    if (weft_unlikely(!link || (serial && serial != link->serial)))
+        return;
+    if (weft_unlikely(completion->status != IBV_WC_SUCCESS))
+        fail_for(link, id & IS_SEND ? "a send failed" : "a receive failed",
+                 weft_verbs.ibv_wc_status_str(completion->status));
+    else if (!serial)
+        message_arrived(link, adapter->pool.start + (size_t)index * adapter->size.buffer_bytes,
+                        completion->byte_len);
+    else if (id & IS_SEND)
+        sends_completed(link, index);
+    else
+        private_receive_completed(link, index, completion->byte_len);
+}
+
+static bool fail_chunks(struct weft_list *chunks)
+{
+    bool any = !weft_list_is_empty(chunks);
+    while (!weft_list_is_empty(chunks)) {
+        struct weft_list *first = chunks->next;
+        weft_list_remove(first);
+        finish_chunk(chunk_at(first), WEFT_FAILED);
+    }
+    return any;
+}
+
+static bool report_stop(struct weft_rc_link *link)
+{
+    bool failed = link->failure;
+    if (failed) {
+        weft_fail(WEFT_FAILED, "%s", link->failure);
+        free(link->failure);
+        link->failure = NULL;
+        weft_link_down(&link->link);
+    }
+    failed |= fail_chunks(&link->failed_chunks);
+    return fail_chunks(&link->expected) || failed;
+}
+
+/* Does what could not be done where it came up. */
+static bool settle(struct weft_adapter *adapter)
+{
+    bool any = false;
+    adapter->unsettled = false;
+    for (struct weft_list *node = adapter->links.next; node != &adapter->links; node = node->next) {
+        struct weft_rc_link *link = weft_container_of(node, struct weft_rc_link, place);
+        if (link->state == WEFT_LINK_STOPPED)
+            any |= report_stop(link);
+        else
+            pay_debts(link);
+    }
+    return any;
+}
+
+bool weft_rc_progress(struct weft_adapter *adapter)
+{
+    bool any = weft_unlikely(adapter->unsettled) && settle(adapter);
+    for (unsigned i = 0; i < adapter->ring_count; i++)
+        any |= read_ring(adapter->rings[i]);
+
+    /* Upkeep comes before the poll, so that nothing stands between an arrival and its receiver. */
+    if (adapter->spent_count >= adapter->size.buffers / 8)
+        weft_adapter_refill(adapter);
+    struct ibv_wc completions[16];
+    int count = ibv_poll_cq(adapter->completions, weft_countof(completions), completions);
+    for (int i = 0; i < count; i++)
+        completed(adapter, &completions[i]);
+    return any || count > 0;
+}
+
+/* Opening and closing */
+
+static const struct weft_link_ops link_ops = {.reserve = reserve,
+                                              .commit = commit,
+                                              .expect = expect,
+                                              .push = push,
+                                              .withdraw = withdraw,
+                                              .stop = stop};
+
+/* No query tells how much an adapter sends inline, so ask for less until it agrees. */
+static weft_status make_queue_pair(struct weft_rc_link *link, weft_queue_pair_maker *make)
+{
+    struct weft_adapter *adapter = link->adapter;
+    for (unsigned wanted = adapter->inline_bytes;;) {
+        struct ibv_qp_init_attr attributes = {
+            .qp_context = link,
+            .send_cq = adapter->completions,
+            .recv_cq = adapter->completions,
+            .srq = adapter->receives,
+            .cap = {.max_send_wr = WEFT_SEND_DEPTH,
+                    .max_recv_wr = adapter->receives ? 0 : WEFT_PRIVATE_RECEIVES,
+                    .max_send_sge = 1,
+                    .max_recv_sge = adapter->receives ? 0 : 1,
+                    .max_inline_data = wanted},
+            .qp_type = IBV_QPT_RC};
+        if ((link->queue_pair = make(link, &attributes))) {
+            adapter->inline_bytes = wanted;
+            link->inline_bytes = (uint32_t)weft_min(attributes.cap.max_inline_data, wanted);
+            return WEFT_OK;
+        }
+        if (errno == ENOMEM && weft_pin_evict())
+            continue;
+        if (!wanted)
+            return weft_pin_fail("create a queue pair");
+        wanted = wanted > 128 ? 128 : wanted > 32 ? wanted / 2 : 0;
+    }
+}
+
+static weft_status open_private_receives(struct weft_rc_link *link)
+{
+    struct weft_adapter *adapter = link->adapter;
+    if (adapter->spare_requests < 2 * WEFT_PRIVATE_RECEIVES)
+        return weft_fail(WEFT_FAILED, "its completion queue has no room for another peer");
+    if (!weft_region_open(&link->slots, adapter->domain,
+                          (size_t)WEFT_PRIVATE_RECEIVES * adapter->size.buffer_bytes, 0))
+        return weft_pin_fail("pin buffers");
+    adapter->spare_requests -= WEFT_PRIVATE_RECEIVES;
+    link->window = WEFT_PRIVATE_RECEIVES;
+    for (uint32_t i = 0; i < WEFT_PRIVATE_RECEIVES; i++)
+        if ((errno = post_private_receive(link, i)))
+            return weft_pin_fail("post a receive");
+    return WEFT_OK;
+}
+
+static size_t least_of(uint32_t one, uint32_t other)
+{
+    return weft_min(le32toh(one), le32toh(other));
+}
+
+weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_port *port, int rank,
+                              const struct weft_port_address *peer, weft_queue_pair_maker *make)
+{
+    static uint32_t links_made;
+    struct weft_adapter *adapter = port->adapter;
+    const struct weft_port_address *own = &port->address;
+    size_t max_frame = least_of(own->max_frame, peer->max_frame) - sizeof(struct trailer);
+    link->link = (struct weft_link){
+        .ops = &link_ops,
+        .max_frame = max_frame,
+        .max_chunk = weft_min(least_of(own->max_message, peer->max_message), WEFT_PIN_CHUNK_BYTES),
+        .eager_limit = 16384,
+        .path = adapter->fabric->path,
+        .rail = &port->rail,
+        .megabits = (uint32_t)least_of(own->megabits, peer->megabits),
+        .distant = port->distance > adapter->fabric->ports[0].distance};
+    link->adapter = adapter;
+    link->port = port;
+    link->rank = rank;
+    link->serial = (uint64_t)++links_made << 32;
+    weft_list_init(&link->expected);
+    weft_list_init(&link->failed_chunks);
+
+    weft_status status = make_queue_pair(link, make);
+    if (status != WEFT_OK) {
+        link->state = WEFT_LINK_STOPPED;
+        return status;
+    }
+    struct weft_rc_link **bucket =
+        &adapter->by_queue_pair[link->queue_pair->qp_num % WEFT_LINK_BUCKETS];
+    link->next_in_bucket = *bucket;
+    *bucket = link;
+    weft_list_append(&adapter->links, &link->place);
+    return adapter->receives ? WEFT_OK : open_private_receives(link);
+}
+
+void weft_rc_link_up(struct weft_rc_link *link)
+{
+    if (link->state != WEFT_LINK_CONNECTING)
+        return;
+    link->state = WEFT_LINK_UP;
+    link->was_up = true;
+    weft_link_up(&link->link, link->rank);
+}
+
+void weft_rc_link_close(struct weft_rc_link *link)
+{
+    struct weft_adapter *adapter = link->adapter;
+    if (!link->queue_pair)
+        return;
+    stop(&link->link);
+    struct weft_rc_link **entry =
+        &adapter->by_queue_pair[link->queue_pair->qp_num % WEFT_LINK_BUCKETS];
+    while (*entry != link)
+        entry = &(*entry)->next_in_bucket;
+    *entry = link->next_in_bucket;
+    weft_list_remove(&link->place);
+    weft_verbs.ibv_destroy_qp(link->queue_pair);
+    link->queue_pair = NULL;
+    if (!adapter->receives && link->slots.start)
+        adapter->spare_requests += WEFT_PRIVATE_RECEIVES;
+    weft_region_close(&link->slots);
+    free(link->failure);
+}
