@@ -4,6 +4,7 @@
 #include "transports/engine/page_watch.h"
 
 #include "runtime/memory.h"
+#include "runtime/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +12,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -107,16 +107,6 @@ static void handle_forks(void)
     pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
 }
 
-static bool start_reader(void)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&watch.reader, NULL, read_news, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
 static bool start_watching(uintptr_t start, uintptr_t end)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -129,7 +119,7 @@ static bool start_watching(uintptr_t start, uintptr_t end)
         return false;
     watch.stop = eventfd(0, EFD_CLOEXEC);
     if (watch.stop >= 0 && ioctl(watch.kernel, UFFDIO_API, &api) == 0 &&
-        refusal(start, end) == ENOENT && start_reader())
+        refusal(start, end) == ENOENT && weft_start_thread(&watch.reader, read_news, NULL))
         return true;
     close(watch.kernel);
     if (watch.stop >= 0)

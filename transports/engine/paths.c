@@ -28,8 +28,16 @@ static struct row {
 #else
     [PSM2] = {.name = "psm2"},
 #endif
+#ifdef HAVE_VERBS
+    [VERBS] = {.name = "verbs", .path = &weft_verbs_path},
+#else
     [VERBS] = {.name = "verbs"},
+#endif
+#if defined HAVE_VERBS && defined HAVE_RDMACM
+    [RDMACM] = {.name = "rdmacm", .path = &weft_rdmacm_path},
+#else
     [RDMACM] = {.name = "rdmacm"},
+#endif
 #ifdef HAVE_UDAPL
     [UDAPL] = {.name = "udapl", .path = &weft_udapl_path},
 #else

@@ -207,8 +207,8 @@ weft_status weft_pin_fail(const char *what)
     if (limit == SIZE_MAX || (error != ENOMEM && (error != EPERM || limit > 0)))
         return weft_fail(error == ENOMEM ? WEFT_NO_MEMORY : WEFT_FAILED, "cannot %s: %s", what,
                          strerror(error));
-    return weft_fail(WEFT_NO_MEMORY, "cannot %s, under a locked-memory limit of %zu KiB.\n%s.", what,
-                     limit / 1024, remedy);
+    return weft_fail(WEFT_NO_MEMORY, "cannot %s, under a locked-memory limit of %zu KiB.\n%s.",
+                     what, limit / 1024, remedy);
 }
 
 void weft_warn_of_pin_limit(void)

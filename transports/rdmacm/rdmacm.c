@@ -101,7 +101,8 @@ static void choose_pairs(struct contact *contact)
 {
     struct weft_pair pair;
     for (unsigned unused_ports = 2; unused_ports > 0; unused_ports--)
-        while (weft_pairing_find(&contact->pairing, &contact->pairing.possible, unused_ports, &pair))
+        while (
+            weft_pairing_find(&contact->pairing, &contact->pairing.possible, unused_ports, &pair))
             weft_timer_start(&attempt_for(contact, pair)->retry, 0);
 }
 
@@ -161,7 +162,8 @@ static void try_again(struct weft_timer *timer)
 {
     struct attempt *attempt = weft_container_of(timer, struct attempt, retry);
     const struct weft_port_address *peer = &attempt->contact->pairing.ports[attempt->pair.there];
-    struct sockaddr_storage from = socket_address(fabric.ports[attempt->pair.here].address.address, 0);
+    struct sockaddr_storage from =
+        socket_address(fabric.ports[attempt->pair.here].address.address, 0);
     struct sockaddr_storage to = socket_address(peer->address, (uint16_t)le32toh(peer->service));
     attempt->passive = false;
     if (manager.rdma_create_id(channel, &attempt->id, attempt, RDMA_PS_TCP) ||
@@ -198,8 +200,8 @@ static void shake_hands(struct attempt *attempt, const struct weft_hello *answer
     }
     uint8_t timeout = WEFT_ACK_TIMEOUT_CODE;
     manager.rdma_set_option(attempt->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1);
-    attempt->hello =
-        (struct weft_hello){.path_data = {(uint8_t)attempt->pair.here, (uint8_t)attempt->pair.there}};
+    attempt->hello = (struct weft_hello){
+        .path_data = {(uint8_t)attempt->pair.here, (uint8_t)attempt->pair.there}};
     weft_hello_seal(&attempt->hello, pairing->rank, answers);
     struct rdma_conn_param terms = {.private_data = &attempt->hello,
                                     .private_data_len = sizeof attempt->hello,
@@ -269,7 +271,8 @@ static void take_establishment(struct attempt *attempt, const struct weft_hello 
 static void take_failure(struct attempt *attempt, const struct rdma_cm_event *event,
                          const struct weft_hello *data)
 {
-    /* A request times out when the rank there computes. If it answers on another rail, it does not. */
+    /* A request times out when the rank there computes. If it answers on another rail, it does not.
+     */
     bool unanswered = event->event != RDMA_CM_EVENT_ADDR_ERROR &&
                       event->event != RDMA_CM_EVENT_ROUTE_ERROR && event->status == -ETIMEDOUT &&
                       !any_link_was_up(attempt->contact);

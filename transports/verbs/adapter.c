@@ -79,10 +79,10 @@ void weft_adapter_refill(struct weft_adapter *adapter)
         unsigned count = (unsigned)weft_min(adapter->spent_count, BATCH);
         for (unsigned i = 0; i < count; i++) {
             size_t index = adapter->spent[adapter->spent_count - 1 - i];
-            pieces[i] = (struct ibv_sge){
-                .addr = (uintptr_t)adapter->pool.start + index * adapter->size.buffer_bytes,
-                .length = adapter->size.buffer_bytes,
-                .lkey = adapter->pool_key};
+            pieces[i] = (struct ibv_sge){.addr = (uintptr_t)adapter->pool.start +
+                                                 index * adapter->size.buffer_bytes,
+                                         .length = adapter->size.buffer_bytes,
+                                         .lkey = adapter->pool_key};
             requests[i] = (struct ibv_recv_wr){.wr_id = index << 1,
                                                .next = i + 1 < count ? &requests[i + 1] : NULL,
                                                .sg_list = &pieces[i],

@@ -39,7 +39,7 @@ struct door {
     struct ibv_comp_channel *channel;
     struct ibv_cq *sent, *received;
     struct ibv_qp *queue_pair;
-    struct ibv_ah *route; /* of the datagram that is on its way */
+    struct ibv_ah *route;     /* of the datagram that is on its way */
     struct weft_region slots; /* the first is for sending */
 };
 
@@ -66,12 +66,12 @@ static void send_letter(struct door *door, const struct letter *letter)
     if (!finish_sending(door) ||
         !(door->route = weft_verbs.ibv_create_ah(door->queue_pair->pd, &route)))
         return;
-    struct wire_knock wire = {
-        .service = own->service,
-        .kind_and_queue_pair = htole32((uint32_t)knock->kind << 24 | knock->queue_pair),
-        .lid = own->lid,
-        .ports = (uint8_t)(knock->pair.here << 4 | knock->pair.there),
-        .needs_route_header = own->needs_route_header};
+    struct wire_knock wire = {.service = own->service,
+                              .kind_and_queue_pair =
+                                  htole32((uint32_t)knock->kind << 24 | knock->queue_pair),
+                              .lid = own->lid,
+                              .ports = (uint8_t)(knock->pair.here << 4 | knock->pair.there),
+                              .needs_route_header = own->needs_route_header};
     memcpy(wire.address, own->address, sizeof wire.address);
     struct weft_hello *hello = (struct weft_hello *)(void *)door->slots.start;
     memcpy(hello->path_data, &wire, sizeof wire);
@@ -183,8 +183,9 @@ static int start_queue_pair(struct door *door, size_t slot_count)
                                      .pkey_index = door->port->pkey_index,
                                      .port_num = door->port->number,
                                      .qkey = QUEUE_KEY};
-    int error = weft_verbs.ibv_modify_qp(
-        door->queue_pair, &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+    int error =
+        weft_verbs.ibv_modify_qp(door->queue_pair, &attributes,
+                                 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
     for (size_t slot = 1; slot < slot_count && !error; slot++)
         error = post_receive(door, slot);
     attributes.qp_state = IBV_QPS_RTR;
@@ -192,7 +193,8 @@ static int start_queue_pair(struct door *door, size_t slot_count)
         error = weft_verbs.ibv_modify_qp(door->queue_pair, &attributes, IBV_QP_STATE);
     attributes.qp_state = IBV_QPS_RTS;
     if (!error)
-        error = weft_verbs.ibv_modify_qp(door->queue_pair, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
+        error =
+            weft_verbs.ibv_modify_qp(door->queue_pair, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
     return error ? error : ibv_req_notify_cq(door->received, 0);
 }
 

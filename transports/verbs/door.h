@@ -14,7 +14,8 @@ struct weft_knock {
     uint32_t queue_pair; /* the sender's, in an offer or an acceptance */
 };
 
-/* Sets the port's `service`. `answer` runs from progress, for each knock that proves the job key. */
+/* Sets the port's `service`. `answer` runs from progress, for each knock that proves the job key.
+ */
 weft_status weft_door_open(struct weft_port *port, void (*answer)(const struct weft_knock *knock));
 void weft_door_close(struct weft_port *port);
 

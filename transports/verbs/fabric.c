@@ -48,8 +48,7 @@ void weft_fabric_add_ports(struct weft_fabric *fabric, const struct ibv_device *
         weft_port_refuse(port, WEFT_PORT_FAULTY, "it does not open: %s", strerror(error));
 }
 
-void weft_fabric_show(const struct weft_fabric *fabric,
-                             void (*show)(const struct weft_rail *rail))
+void weft_fabric_show(const struct weft_fabric *fabric, void (*show)(const struct weft_rail *rail))
 {
     for (unsigned i = 0; i < fabric->port_count; i++)
         show(&fabric->ports[i].rail);

@@ -26,8 +26,7 @@ struct weft_fabric {
 void weft_fabric_add_ports(struct weft_fabric *fabric, const struct ibv_device *device,
                            struct ibv_context *context);
 
-void weft_fabric_show(const struct weft_fabric *fabric,
-                             void (*show)(const struct weft_rail *rail));
+void weft_fabric_show(const struct weft_fabric *fabric, void (*show)(const struct weft_rail *rail));
 
 /* Takes the usable ports into use, and publishes their addresses. */
 weft_status weft_fabric_open(struct weft_fabric *fabric);

@@ -199,7 +199,8 @@ ALWAYS_INLINE void send_message(struct weft_rc_link *link, char *body, size_t by
         link->buffers_held++;
     }
     /* Unsignalled requests stay on the books while their link is quiet, so they get only half. */
-    if (kind != FRAME || body != adapter->scratch || link->posted - link->signalled >= SIGNAL_EVERY - 1 ||
+    if (kind != FRAME || body != adapter->scratch ||
+        link->posted - link->signalled >= SIGNAL_EVERY - 1 ||
         adapter->spare_requests <= 2 * (int)adapter->size.buffers) {
         request.send_flags |= IBV_SEND_SIGNALED;
         link->signalled = link->posted + 1;

@@ -1,6 +1,6 @@
 # The registration cache also serves uDAPL.
 libcore_la_SOURCES += transports/engine/pin_cache.c transports/engine/pin_cache.h \
-    transports/engine/page_watch.c transports/engine/page_watch.h
+    transports/engine/page_watch.c transports/engine/page_watch.h runtime/thread.h
 
 if HAVE_VERBS
 libcore_la_SOURCES += transports/verbs/adapter.c transports/verbs/adapter.h \

@@ -65,7 +65,8 @@ weft_status weft_pairing_open(struct weft_pairing *pairing, const struct weft_fa
     if (count)
         return WEFT_OK;
     free(ports);
-    return weft_fail(WEFT_ABSENT, "no port here shares a kind, a subnet and a partition with one there");
+    return weft_fail(WEFT_ABSENT,
+                     "no port here shares a kind, a subnet and a partition with one there");
 }
 
 static bool is_used_there(const struct weft_pairing *pairing, unsigned there)

@@ -63,7 +63,8 @@ static uint8_t subnet_bits_of(const uint8_t gid[16])
     return bits;
 }
 
-void weft_port_refuse(struct weft_port *port, enum weft_port_trouble trouble, const char *format, ...)
+void weft_port_refuse(struct weft_port *port, enum weft_port_trouble trouble, const char *format,
+                      ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -120,7 +121,8 @@ static int read_number(char *path, int index)
 
 static void locate(struct weft_port *port)
 {
-    int node = read_number(weft_format("%s/device/numa_node", port->context->device->ibdev_path), 0);
+    int node =
+        read_number(weft_format("%s/device/numa_node", port->context->device->ibdev_path), 0);
     unsigned own_node;
     port->rail.numa_node = node;
     if (node < 0 || getcpu(NULL, &own_node) || own_node == (unsigned)node)
@@ -173,7 +175,8 @@ static void choose_partition(struct weft_port *port, int table_length)
         if (weft_verbs.ibv_query_pkey(port->context, port->number, index, &entry))
             continue;
         uint16_t pkey = be16toh(entry), partition = pkey & ~WEFT_FULL_MEMBER;
-        int merit = 1 + (pkey & WEFT_FULL_MEMBER ? 2 : 0) + (wanted || partition == DEFAULT_PARTITION);
+        int merit =
+            1 + (pkey & WEFT_FULL_MEMBER ? 2 : 0) + (wanted || partition == DEFAULT_PARTITION);
         if (!partition || (wanted && partition != wanted) || merit <= best)
             continue;
         best = merit;
@@ -190,15 +193,15 @@ static void choose_partition(struct weft_port *port, int table_length)
 static void choose_address(struct weft_port *port, const struct ibv_port_attr *attributes)
 {
     struct weft_port_address *address = &port->address;
-    *address = (struct weft_port_address){
-        .megabits = htole32(port->rail.megabits),
-        .max_message = htole32(attributes->max_msg_sz),
-        .lid = htole16(attributes->lid),
-        .pkey = htole16(WEFT_FULL_MEMBER | DEFAULT_PARTITION),
-        .mtu = (uint8_t)attributes->active_mtu,
-        .subnet_bits = 64,
-        .needs_route_header = attributes->link_layer == IBV_LINK_LAYER_ETHERNET ||
-                              attributes->flags & IBV_QPF_GRH_REQUIRED};
+    *address = (struct weft_port_address){.megabits = htole32(port->rail.megabits),
+                                          .max_message = htole32(attributes->max_msg_sz),
+                                          .lid = htole16(attributes->lid),
+                                          .pkey = htole16(WEFT_FULL_MEMBER | DEFAULT_PARTITION),
+                                          .mtu = (uint8_t)attributes->active_mtu,
+                                          .subnet_bits = 64,
+                                          .needs_route_header =
+                                              attributes->link_layer == IBV_LINK_LAYER_ETHERNET ||
+                                              attributes->flags & IBV_QPF_GRH_REQUIRED};
     memcpy(address->name, port->rail.name, sizeof address->name - 1);
     if (port->context->device->transport_type == IBV_TRANSPORT_IWARP) {
         address->kind = WEFT_IWARP;
@@ -223,7 +226,8 @@ static void examine(struct weft_port *port)
     port->rail.megabits = megabits_of(&attributes);
     if (attributes.state != IBV_PORT_ACTIVE) {
         port->rail.state = waiting ? "initializing" : "down";
-        weft_port_refuse(port, WEFT_PORT_IDLE, waiting ? "no subnet manager has set it up" : "the port is down");
+        weft_port_refuse(port, WEFT_PORT_IDLE,
+                         waiting ? "no subnet manager has set it up" : "the port is down");
         return;
     }
     port->rail.state = "up";
@@ -248,12 +252,12 @@ void weft_port_probe(struct weft_port *port, struct ibv_context *context, uint8_
 struct ibv_ah_attr weft_port_route(const struct weft_port *port,
                                    const struct weft_port_address *peer)
 {
-    struct ibv_ah_attr route = {
-        .dlid = le16toh(peer->lid),
-        .sl = port->service_level,
-        .port_num = port->number,
-        .is_global = port->address.needs_route_header || peer->needs_route_header,
-        .grh = {.sgid_index = port->gid_index, .hop_limit = 64}};
+    struct ibv_ah_attr route = {.dlid = le16toh(peer->lid),
+                                .sl = port->service_level,
+                                .port_num = port->number,
+                                .is_global =
+                                    port->address.needs_route_header || peer->needs_route_header,
+                                .grh = {.sgid_index = port->gid_index, .hop_limit = 64}};
     memcpy(route.grh.dgid.raw, peer->address, 16);
     return route;
 }

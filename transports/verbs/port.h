@@ -36,7 +36,7 @@ struct weft_port {
     uint8_t index; /* among the published */
     uint8_t number, gid_index, service_level;
     uint16_t pkey_index;
-    int distance;              /* from this rank's processor */
+    int distance;             /* from this rank's processor */
     struct weft_timer outage; /* runs while the port is down */
 };
 
@@ -44,7 +44,9 @@ struct weft_port {
 void weft_port_probe(struct weft_port *port, struct ibv_context *context, uint8_t number);
 
 /* Makes a port unusable, for the given reason. */
-WEFT_PRINTF(3) void weft_port_refuse(struct weft_port *port, enum weft_port_trouble trouble, const char *format, ...);
+WEFT_PRINTF(3)
+void weft_port_refuse(struct weft_port *port, enum weft_port_trouble trouble, const char *format,
+                      ...);
 
 /* How packets from `port` get to `peer`. */
 struct ibv_ah_attr weft_port_route(const struct weft_port *port,

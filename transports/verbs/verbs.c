@@ -138,7 +138,8 @@ static void join(struct contact *contact, struct verbs_link *link, uint32_t peer
     if (link->connected || link->rc.state != WEFT_LINK_CONNECTING)
         return;
     link->connected = true;
-    errno = connect_queue_pair(&link->rc, &contact->pairing.ports[link->pair.there], peer_queue_pair);
+    errno =
+        connect_queue_pair(&link->rc, &contact->pairing.ports[link->pair.there], peer_queue_pair);
     if (errno) {
         weft_pin_fail("connect a queue pair");
         give_up(contact, link);
@@ -164,7 +165,8 @@ static void probe(struct contact *contact)
         weft_pair_remove(&left, pair);
         contact->probing = true;
         if (!weft_pair_is_in(&contact->echoed, pair))
-            weft_door_knock(&contact->pairing, (struct weft_knock){.kind = WEFT_PROBE, .pair = pair});
+            weft_door_knock(&contact->pairing,
+                            (struct weft_knock){.kind = WEFT_PROBE, .pair = pair});
     }
 }
 
@@ -172,7 +174,8 @@ static void stop_probing(struct contact *contact)
 {
     struct weft_pair pair;
     weft_fail(WEFT_FAILED, "nothing answers over it");
-    if (contact->any_echo && weft_pairing_find(&contact->pairing, &contact->pairing.possible, 1, &pair))
+    if (contact->any_echo &&
+        weft_pairing_find(&contact->pairing, &contact->pairing.possible, 1, &pair))
         weft_pairing_pass_over(&contact->pairing, pair);
     contact->probing = false;
 }
