@@ -1,5 +1,6 @@
 /* stranger SEED SECONDS PORT...: calls those ports on loopback with everything but the job key.
- * Fails if one is ever answered, or if a silent call is still open after SECONDS (0: do not wait). */
+ * Fails if one is ever answered, or if a silent call is still open after SECONDS (0: do not wait).
+ */
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdint.h>

@@ -1,8 +1,8 @@
 /* traffic SEED SECONDS [COMMAND]
  *
  * Every rank exchanges bursts of messages with the others for about that long, and checks that each
- * arrives once, whole and in order. Rank 0 starts COMMAND once all have talked, and the traffic goes
- * on until SECONDS after it has ended. */
+ * arrives once, whole and in order. Rank 0 starts COMMAND once all have talked, and the traffic
+ * goes on until SECONDS after it has ended. */
 #include <mpi.h>
 
 #include <spawn.h>

@@ -122,12 +122,12 @@ TEST(network, impossible_choices_are_explained)
 
 TEST(network, traps_are_passed_over)
 {
-    struct outcome outcome = goes_well(
-        "bridge docker0 172.17.0.1/16; bridge virbr0 192.168.122.@/24; cut 1\n"
-        "ip -n node2 link add spare type veth peer spare-far\n"
-        "ip -n node2 addr add 10.1.0.99/24 dev spare\n"
-        "ip -n node2 link set eth0 down; ip -n node2 link set eth0 name enp5s0 up\n" FOUR
-        "--report traffic 6 0.3");
+    struct outcome outcome =
+        goes_well("bridge docker0 172.17.0.1/16; bridge virbr0 192.168.122.@/24; cut 1\n"
+                  "ip -n node2 link add spare type veth peer spare-far\n"
+                  "ip -n node2 addr add 10.1.0.99/24 dev spare\n"
+                  "ip -n node2 link set eth0 down; ip -n node2 link set eth0 name enp5s0 up\n" FOUR
+                  "--report traffic 6 0.3");
     CHECK_STR(outcome.out, RIGHT);
     CHECK(received(outcome, "node2", "tcp", "enp5s0") > 0);
     CHECK_EQ(count_of(outcome.err, " tcp "), 2);
@@ -186,16 +186,17 @@ TEST(network, burst_arrives_while_its_sender_computes)
 /* Longer than a stranger may stay silent, and than a rail may stay unanswered. */
 FULL_TEST(network, computing_peers_are_neither_strangers_nor_dead)
 {
-    struct outcome outcome = goes_well(
-        "for scene in dialler listener reader; do " TWO "late_peer $scene 40 & jobs+=($!); done\n"
-        "for job in ${jobs[@]}; do wait $job; done");
+    struct outcome outcome = goes_well("for scene in dialler listener reader; do " TWO
+                                       "late_peer $scene 40 & jobs+=($!); done\n"
+                                       "for job in ${jobs[@]}; do wait $job; done");
     CHECK_EQ(count_of(outcome.out, "received"), 3);
     CHECK_STR(outcome.err, "");
 }
 
 static void survives(const char *launcher, int seed, const char *fault, const char *rail)
 {
-    struct outcome outcome = goes_well(test_format("%s traffic %d 0.2 '%s'", launcher, seed, fault));
+    struct outcome outcome =
+        goes_well(test_format("%s traffic %d 0.2 '%s'", launcher, seed, fault));
     CHECK_STR(outcome.out, RIGHT);
     CHECK_EQ(count_of(outcome.err, "weft:"), 1);
     CHECK_CONTAINS(outcome.err, "a rail has failed, and the job goes on");

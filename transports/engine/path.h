@@ -58,6 +58,11 @@ struct weft_link_ops {
     /* Stops the link at once: afterwards it delivers no frame, and its chunks fail as soon as their
      * memory is safe. The engine calls it when the other end has given the link up. */
     void (*stop)(struct weft_link *link);
+
+    /* Optional: commit, for a frame of which only the header was written. The rest is at `payload`,
+     * which is read during the call. `more` says that another frame follows at once. */
+    void (*commit_from)(struct weft_link *link, void *frame, size_t bytes, const void *payload,
+                        bool more);
 };
 
 /* An interface, or a port of an adapter. */

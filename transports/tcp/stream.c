@@ -1,5 +1,6 @@
 #include "transports/tcp/stream.h"
 
+#include "runtime/clock.h"
 #include "runtime/memory.h"
 
 #include <endian.h>
@@ -21,7 +22,7 @@ enum {
     SHORT_READ = 4 << 10,
     SLOTS = 16,
     BURST_STARTS_AT = 2,
-    BURST_MAX_FRAME = 17 << 10,
+    BURST_GATHERS_NS = 15000,
     /* How long a link may stay unanswered: briefly if another to that rank is answering. */
     SPARE_SILENCE_MS = 5000,
     LAST_SILENCE_MS = 30000,
@@ -43,6 +44,7 @@ struct stream {
     unsigned reported, pushed, queued; /* places in that ring, in this order */
     size_t push_sent;                  /* of the chunk at `pushed`, with its record */
     unsigned burst, burst_round;
+    size_t burst_max_frame;
     bool coalescing;
 
     char *in;
@@ -52,12 +54,14 @@ struct stream {
     int landing; /* the slot whose bytes come next, or -1 */
     size_t landed;
     bool peer_in_burst;
+    uint64_t acknowledge_at_ns; /* 0 unless the peer may be holding frames for our word */
+    struct stream *next_gathering;
 
     unsigned silence_ms;
     bool unanswered;
 };
 
-static struct stream *streams, *untended;
+static struct stream *streams, *untended, *gathering;
 static struct stream *latest; /* the last to receive */
 static bool latest_repeats;
 static unsigned stream_count, round_number;
@@ -111,14 +115,19 @@ static void fail(struct stream *stream, const char *cause)
 
 /* Sending */
 
-static ssize_t send_frames(struct stream *stream)
+static void note_sent(struct stream *stream, ssize_t sent)
 {
-    ssize_t sent = send(stream->watch.fd, stream->out + stream->out_start,
-                        stream->out_end - stream->out_start, MSG_NOSIGNAL);
     if (sent > 0)
         stream->out_start += (size_t)sent;
     if (stream->out_start == stream->out_end)
         stream->out_start = stream->out_end = 0;
+}
+
+static ssize_t send_frames(struct stream *stream)
+{
+    ssize_t sent = send(stream->watch.fd, stream->out + stream->out_start,
+                        stream->out_end - stream->out_start, MSG_NOSIGNAL);
+    note_sent(stream, sent);
     return sent;
 }
 
@@ -180,14 +189,13 @@ static void *reserve(struct weft_link *link, size_t bytes)
 
 /* Every frame is handed to the kernel before its call returns, since the program may then compute
  * for long. In a burst the kernel is left to coalesce them (Nagle's rule), and the receiver
- * acknowledges as soon as it has read: so a frame is held only while an earlier one is unread. */
-static void commit(struct weft_link *link, void *frame, size_t bytes)
+ * acknowledges microseconds after it has read: so a frame is held only while another is unread. */
+static void append_record(struct stream *stream, void *frame, size_t bytes)
 {
-    struct stream *stream = stream_of(link);
-    if (stream->burst_round != round_number || batching || bytes > BURST_MAX_FRAME)
+    if (stream->burst_round != round_number || batching || bytes > stream->burst_max_frame)
         stream->burst = 0;
     stream->burst_round = round_number;
-    if (stream->burst <= BURST_STARTS_AT)
+    if (stream->burst <= BURST_STARTS_AT && bytes <= stream->burst_max_frame)
         stream->burst++;
 
     ((struct weft_tcp_record *)frame)[-1] =
@@ -201,6 +209,38 @@ static void commit(struct weft_link *link, void *frame, size_t bytes)
     set_coalescing(stream, stream->burst > BURST_STARTS_AT);
     if (batching || stream->coalescing)
         tend_later(stream);
+}
+
+static void commit(struct weft_link *link, void *frame, size_t bytes)
+{
+    struct stream *stream = stream_of(link);
+    append_record(stream, frame, bytes);
+    if (!batching && !stream->blocked)
+        flush(stream);
+}
+
+/* Only what the kernel will not take is copied to its place in the buffer. */
+static void commit_from(struct weft_link *link, void *frame, size_t bytes, const void *payload,
+                        bool more)
+{
+    struct stream *stream = stream_of(link);
+    char *place = (char *)frame + WEFT_FRAME_HEADER_BYTES;
+    size_t length = bytes - WEFT_FRAME_HEADER_BYTES;
+    size_t taken = 0;
+    append_record(stream, frame, bytes);
+    if (length >= SHORT_READ && !stream->blocked && stream->push_sent == 0) {
+        char *start = stream->out + stream->out_start;
+        struct iovec parts[] = {{start, (size_t)(place - start)},
+                                {(void *)payload, length},
+                                {place + length, weft_round_up(length, 8) - length}};
+        ssize_t sent =
+            sendmsg(stream->watch.fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3},
+                    MSG_NOSIGNAL | (more ? MSG_MORE : 0));
+        if (sent > (ssize_t)parts[0].iov_len)
+            taken = weft_min((size_t)sent - parts[0].iov_len, length);
+        note_sent(stream, sent);
+    }
+    memcpy(place + taken, (const char *)payload + taken, length - taken);
     if (!batching && !stream->blocked)
         flush(stream);
 }
@@ -333,10 +373,30 @@ static bool receive(struct stream *stream)
         note_landed(stream, into_chunk);
     parse(stream);
     batching = false;
-    /* An even value acknowledges now, and leaves later acknowledgements to ride on replies. */
-    if (stream->peer_in_burst && stream->watch.fd >= 0)
-        set_option(stream, TCP_QUICKACK, 2);
+    if (stream->peer_in_burst && stream->acknowledge_at_ns == 0 && stream->watch.fd >= 0) {
+        set_option(stream, TCP_QUICKACK, 0);
+        stream->acknowledge_at_ns = weft_now_ns() + BURST_GATHERS_NS;
+        stream->next_gathering = gathering;
+        gathering = stream;
+    }
     return true;
+}
+
+/* Acknowledging at once would have each frame of a burst leave in a packet of its own. */
+static void release_bursts(uint64_t now)
+{
+    for (struct stream **at = &gathering; *at != NULL;) {
+        struct stream *stream = *at;
+        if (stream->acknowledge_at_ns > now) {
+            at = &stream->next_gathering;
+            continue;
+        }
+        /* An even value acknowledges now, and leaves later acknowledgements to ride on replies. */
+        if (stream->peer_in_burst && stream->watch.fd >= 0)
+            set_option(stream, TCP_QUICKACK, 2);
+        stream->acknowledge_at_ns = 0;
+        *at = stream->next_gathering;
+    }
 }
 
 /* Progress */
@@ -388,6 +448,8 @@ bool weft_tcp_streams_progress(void)
     if (streams == NULL)
         return false;
     round_number++;
+    if (gathering != NULL)
+        release_bursts(weft_now_ns());
     bool any = tend_all();
     /* In a dialogue, asking that socket directly saves a system call for each message. */
     if (latest != NULL && latest_repeats && !latest->blocked && round_number % 8 != 0) {
@@ -396,6 +458,12 @@ bool weft_tcp_streams_progress(void)
         return any;
     }
     return weft_watches_poll() || any;
+}
+
+int weft_tcp_streams_arm(void)
+{
+    release_bursts(UINT64_MAX);
+    return -1;
 }
 
 bool weft_tcp_streams_idle(void)
@@ -439,7 +507,8 @@ static struct weft_timer health_timer = {.fire = check_health};
 
 void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description)
 {
-    static const struct weft_link_ops ops = {reserve, commit, expect, push, withdraw, stop};
+    static const struct weft_link_ops ops = {reserve,  commit, expect,     push,
+                                             withdraw, stop,   commit_from};
     struct stream *stream = weft_alloc(sizeof *stream);
     *stream = (struct stream){.link = *description,
                               .watch = {.fd = fd, .ready = socket_ready},
@@ -451,8 +520,13 @@ void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description
     streams = stream;
     stream->link.ops = &ops;
     stream->link.max_frame = MAX_FRAME;
-    stream->link.eager_limit = MAX_PAYLOAD;
+    /* With several rails, longer messages are better striped. */
+    stream->link.eager_limit = description->sole ? 4 * MAX_PAYLOAD : MAX_PAYLOAD;
     stream->link.max_chunk = description->sole ? 4 << 20 : 1 << 20;
+
+    int segment = 0; /* frames that fill most of one gain nothing by waiting */
+    getsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &segment, &(socklen_t){sizeof segment});
+    stream->burst_max_frame = (size_t)segment / 2;
 
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     set_option(stream, TCP_KEEPIDLE, description->sole ? 15 : 4);
@@ -476,6 +550,6 @@ void weft_tcp_streams_close(void)
         free(stream->in);
         free(stream);
     }
-    untended = NULL;
+    untended = gathering = NULL;
     stream_count = 0;
 }

@@ -18,6 +18,7 @@ struct weft_tcp_record {
 void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description);
 
 bool weft_tcp_streams_progress(void);
+int weft_tcp_streams_arm(void);
 bool weft_tcp_streams_idle(void);
 void weft_tcp_streams_close(void);
 

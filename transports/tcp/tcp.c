@@ -72,10 +72,23 @@ extern const struct weft_path weft_tcp_path;
 static struct weft_watch listener = {.fd = -1};
 static struct contact **contacts;
 static struct weft_list unknown = {&unknown, &unknown}; /* oldest first */
-static struct weft_list ended = {&ended, &ended};       /* for reuse: their enders still read them */
+static struct weft_list ended = {&ended, &ended}; /* for reuse: their enders still read them */
 static unsigned unknown_count, handshake_count;
 
 static void handshake_ready(struct weft_watch *watch);
+
+/* BBR is made for long paths. It spaces packets out with timers, which in a cluster cost several
+ * times what the packets do. It cannot be undone once connected; any other choice is the site's. */
+static int stream_socket(int family)
+{
+    int fd = weft_tcp_socket(family, SOCK_STREAM);
+    char control[16] = "";
+    socklen_t length = sizeof control;
+    if (fd >= 0 && getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, control, &length) == 0 &&
+        strncmp(control, "bbr", 3) == 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4); /* which every user may choose */
+    return fd;
+}
 
 static struct handshake *handshake_at(struct weft_list *place)
 {
@@ -179,7 +192,7 @@ static void greet(struct handshake *handshake)
 static void dial(struct contact *contact, struct attempt *attempt)
 {
     const union weft_socket_address *to = &attempt->route.to;
-    int fd = weft_tcp_socket(to->any.sa_family, SOCK_STREAM);
+    int fd = stream_socket(to->any.sa_family);
     if (fd >= 0)
         setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){4}, sizeof(int));
     if (fd < 0 || (connect(fd, &to->any, sizeof *to) != 0 && errno != EINPROGRESS)) {
@@ -399,13 +412,13 @@ static void accept_callers(struct weft_watch *watch)
 static weft_status tcp_open(void)
 {
     union weft_socket_address address = {.v6 = {.sin6_family = AF_INET6}};
-    int fd = weft_job.node_count > 1 ? weft_tcp_socket(AF_INET6, SOCK_STREAM) : -1;
+    int fd = weft_job.node_count > 1 ? stream_socket(AF_INET6) : -1;
     if (fd >= 0) {
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     } else {
         address.v4.sin_family = AF_INET;
         address.v4.sin_addr.s_addr = htonl(weft_job.node_count > 1 ? INADDR_ANY : INADDR_LOOPBACK);
-        fd = weft_tcp_socket(AF_INET, SOCK_STREAM);
+        fd = stream_socket(AF_INET);
     }
     socklen_t length = sizeof address;
     bool listening = fd >= 0 && bind(fd, &address.any, length) == 0 && listen(fd, 65535) == 0 &&
@@ -438,11 +451,6 @@ static bool tcp_progress(void)
 {
     bool shaking_hands = handshake_count != unknown_count && weft_watches_poll();
     return weft_tcp_streams_progress() || shaking_hands;
-}
-
-static int tcp_arm(void)
-{
-    return -1;
 }
 
 static void hang_up_all(struct weft_list *handshakes)
@@ -478,6 +486,6 @@ const struct weft_path weft_tcp_path = {.name = "tcp",
                                         .open = tcp_open,
                                         .connect = tcp_connect,
                                         .progress = tcp_progress,
-                                        .arm = tcp_arm,
+                                        .arm = weft_tcp_streams_arm,
                                         .idle = weft_tcp_streams_idle,
                                         .close = tcp_close};
