@@ -36,5 +36,6 @@ include mpi/p2p/local.mk
 include mpi/coll/local.mk
 include mpi/rma/local.mk
 include mpi/local.mk
+include mpi/fortran/local.mk
 include tools/local.mk
 include test/local.mk

@@ -21,6 +21,14 @@ WEFT_OPTIONAL([rdmacm], [rdma/rdma_cma.h], [librdmacm-dev])
 WEFT_OPTIONAL([udapl], [dat2/udat.h], [libdapl-dev])
 WEFT_OPTIONAL([psm2], [psm2.h], [libpsm2-dev])
 
+AC_ARG_VAR([FC], [Fortran compiler, for the modules mpi and mpi_f08 ("no" for none)])
+AC_ARG_VAR([FCFLAGS], [Fortran compiler flags])
+AS_IF([test "$cross_compiling" = no], [AC_CHECK_PROGS([FC], [gfortran])])
+AS_IF([test "$FC" = no], [FC=])
+AM_CONDITIONAL([HAVE_FC], [test -n "$FC"])
+weft_summary="$weft_summary
+  Fortran modules: ${FC:-no (install gfortran)}"
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
