@@ -75,6 +75,7 @@ program with_module
     call texts
     call logicals
     call attributes
+    call windows
     call files
     call functions
     if (rank == 0) print '(a)', 'module ok'
@@ -171,6 +172,24 @@ contains
         call MPI_Comm_free_keyval(key, e)
         call MPI_Comm_free(copy, e)
         call check(deletions == 1, 'a deleted attribute')
+    end subroutine
+
+    subroutine windows
+        integer, volatile :: cells(2)
+        integer(MPI_ADDRESS_KIND) :: bytes, base, address
+        integer :: window
+        logical :: flag
+        cells = -1
+        call MPI_Win_create(cells, 8_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window, e)
+        call MPI_Win_fence(0, window, e)
+        call MPI_Put(next, 1, MPI_INTEGER, next, 1_MPI_ADDRESS_KIND, 1, MPI_INTEGER, window, e)
+        call MPI_Win_fence(0, window, e)
+        call check(all(cells == [-1, rank]), 'MPI_Put')
+        call MPI_Win_get_attr(window, MPI_WIN_SIZE, bytes, flag, e)
+        call MPI_Win_get_attr(window, MPI_WIN_BASE, base, flag, e)
+        call MPI_Get_address(cells, address, e)
+        call check(bytes == 8 .and. base == address, 'attributes of a window')
+        call MPI_Win_free(window, e)
     end subroutine
 
     subroutine files
