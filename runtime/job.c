@@ -3,9 +3,11 @@
 #include "runtime/job.h"
 
 #include "runtime/bootstrap.h"
+#include "runtime/lifeline.h"
 #include "runtime/memory.h"
 #include "runtime/mpirun.h"
 #include "runtime/settings.h"
+#include "runtime/stack.h"
 #include "runtime/table.h"
 
 #include <endian.h>
@@ -154,11 +156,20 @@ static weft_status agree_on_job(void)
     return WEFT_OK;
 }
 
-static const struct weft_bootstrap *choose_bootstrap(void)
+static weft_status choose_bootstrap(const struct weft_bootstrap **bootstrap)
 {
-    if (getenv("PMI_FD") || getenv("PMI_PORT"))
-        return &weft_bootstrap_pmi;
-    return &weft_bootstrap_alone;
+    *bootstrap = &weft_bootstrap_alone;
+    if (getenv("PMI_FD") || getenv("PMI_PORT")) {
+        *bootstrap = &weft_bootstrap_pmi;
+    } else if (getenv("PMIX_NAMESPACE")) {
+#ifdef HAVE_PMIX
+        *bootstrap = &weft_bootstrap_pmix;
+#else
+        return weft_fail(WEFT_FAILED, "the launcher speaks PMIx, and Weft was built without it.\n"
+                                      "Use srun --mpi=pmi2 or Weft's mpirun.");
+#endif
+    }
+    return WEFT_OK;
 }
 
 /* A launcher puts pipes between a rank and the terminal. Buffer as for the terminal, so that lines
@@ -179,15 +190,21 @@ weft_status weft_job_join(void)
     weft_job.host = host;
     weft_job.launcher = getppid();
 
-    const struct weft_bootstrap *bootstrap = choose_bootstrap();
-    if (bootstrap->join() != WEFT_OK)
+    const struct weft_bootstrap *bootstrap = NULL;
+    if (choose_bootstrap(&bootstrap) != WEFT_OK || bootstrap->join() != WEFT_OK)
         return WEFT_FAILED;
     weft_bootstrap = bootstrap;
     if (bootstrap != &weft_bootstrap_alone)
         buffer_by_lines();
     if (weft_job.rank == 0)
         weft_settings_warn_of_typos();
-    return weft_settings_check() == WEFT_OK ? agree_on_job() : WEFT_FAILED;
+    weft_crash_reports_start();
+    bool needs_lifeline =
+        weft_job.size > 1 && getenv("SLURM_STEP_ID") && weft_mpirun_descriptor() < 0;
+    if (weft_settings_check() != WEFT_OK || (needs_lifeline && weft_lifeline_offer() != WEFT_OK) ||
+        agree_on_job() != WEFT_OK)
+        return WEFT_FAILED;
+    return needs_lifeline ? weft_lifeline_tie() : WEFT_OK;
 }
 
 bool weft_job_key_matches(const struct weft_job_key *offered)
@@ -235,6 +252,8 @@ void weft_job_remove_at_end(const char *pattern)
 
 void weft_job_leave(void)
 {
+    weft_lifeline_untie();
+    weft_crash_reports_stop();
     weft_bootstrap->leave();
     weft_bootstrap = NULL;
 }

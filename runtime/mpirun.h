@@ -8,4 +8,23 @@
  * launcher or outside the job. */
 bool weft_mpirun_tell(const char *command, long number, const char *text);
 
+/* Readable when mpirun has a question; -1 under another launcher. */
+int weft_mpirun_descriptor(void);
+
+/* "Where are you?" The answer is "weft_answer", with the round, and a text of five lines:
+ *     SINCE SENT RECEIVED PEER    SINCE names the sleep, or is 0 if the rank may yet go on
+ *     the words before the peer
+ *     the words after it
+ *     a near miss, or nothing
+ *     a line of the stack, or nothing */
+struct weft_question {
+    int round;
+    bool wants_details;
+};
+
+enum { WEFT_ANY_PEER = -1, WEFT_NO_PEER = -2 };
+
+/* Never blocks. Of several questions it gives the last. Ends the rank if mpirun has gone. */
+bool weft_mpirun_take_question(struct weft_question *question);
+
 #endif

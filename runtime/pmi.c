@@ -2,6 +2,7 @@
 #include "runtime/bootstrap.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
+#include "runtime/message.h"
 #include "runtime/mpirun.h"
 #include "runtime/pmi_wire.h"
 #include "runtime/text.h"
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +25,8 @@ static int channel = -1;
 static bool is_weft_mpirun;
 static char space[SPACE_NAME_BYTES];
 static struct weft_pmi_line reply;
+static char unread[WEFT_PMI_LINE_BYTES];
+static size_t unread_start, unread_end;
 
 static bool send_line(const char *line, size_t bytes)
 {
@@ -36,20 +40,44 @@ static bool send_line(const char *line, size_t bytes)
     return true;
 }
 
+/* Cuts the next line out of what has been read, or gives NULL. */
+static char *take_line(void)
+{
+    char *line = unread + unread_start;
+    char *end = memchr(line, '\n', unread_end - unread_start);
+    if (!end)
+        return NULL;
+    *end = '\0';
+    unread_start = (size_t)(end + 1 - unread);
+    return line;
+}
+
+static weft_status read_more(int flags)
+{
+    unread_end -= unread_start;
+    memmove(unread, unread + unread_start, unread_end);
+    unread_start = 0;
+    if (unread_end == sizeof unread)
+        return weft_fail(WEFT_FAILED, "the launcher sent a line of over %zu bytes.", unread_end);
+    ssize_t got = recv(channel, unread + unread_end, sizeof unread - unread_end, flags);
+    if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN))
+        return weft_fail(WEFT_FAILED, "the launcher has gone.");
+    if (got < 0 && errno == EAGAIN && flags == 0) /* a launcher's non-blocking socket */
+        poll(&(struct pollfd){channel, POLLIN, 0}, 1, -1);
+    unread_end += got > 0 ? (size_t)got : 0;
+    return WEFT_OK;
+}
+
+/* A rank that is here is not blocked on a message, so a question may go unanswered. */
 static weft_status receive_reply(void)
 {
-    static char text[WEFT_PMI_LINE_BYTES];
-    size_t used = 0;
-    while (used == 0 || text[used - 1] != '\n') {
-        if (used == sizeof text)
-            return weft_fail(WEFT_FAILED, "the launcher sent a line of over %zu bytes.", used);
-        ssize_t got = read(channel, text + used, sizeof text - used);
-        if (got == 0 || (got < 0 && errno != EINTR))
-            return weft_fail(WEFT_FAILED, "the launcher has gone.");
-        used += got > 0 ? (size_t)got : 0;
-    }
-    text[used - 1] = '\0';
-    weft_pmi_parse(text, &reply);
+    do {
+        char *line = NULL;
+        while (!(line = take_line()))
+            if (read_more(0) != WEFT_OK)
+                return WEFT_FAILED;
+        weft_pmi_parse(line, &reply);
+    } while (strcmp(weft_pmi_text(&reply, "cmd"), "weft_question") == 0);
     return WEFT_OK;
 }
 
@@ -180,6 +208,7 @@ static void leave(void)
     request("finalize_ack", "cmd=finalize\n");
     close(channel);
     channel = -1;
+    unread_start = unread_end = 0;
     is_weft_mpirun = false;
 }
 
@@ -191,4 +220,22 @@ bool weft_mpirun_tell(const char *command, long number, const char *text)
         return false;
     char line[WEFT_PMI_LINE_BYTES];
     return send_line(line, weft_pmi_compose(line, command, number, text));
+}
+
+int weft_mpirun_descriptor(void)
+{
+    return is_weft_mpirun ? channel : -1;
+}
+
+bool weft_mpirun_take_question(struct weft_question *question)
+{
+    if (read_more(MSG_DONTWAIT) != WEFT_OK)
+        weft_die(1, "%s", weft_reason());
+    bool found = false;
+    for (char *line; (line = take_line()); found = true) {
+        weft_pmi_parse(line, &reply);
+        *question = (struct weft_question){(int)weft_pmi_number(&reply, "round", 0),
+                                           weft_pmi_number(&reply, "details", 0) != 0};
+    }
+    return found;
 }

@@ -25,9 +25,15 @@ libmpirun_la_SOURCES = \
 	tools/mpirun/process.c tools/mpirun/process.h \
 	tools/mpirun/rank.c tools/mpirun/rank.h \
 	tools/mpirun/root.c tools/mpirun/root.h \
+	tools/mpirun/source_lines.c tools/mpirun/source_lines.h \
 	tools/mpirun/streams.c tools/mpirun/streams.h \
 	tools/mpirun/tree.c tools/mpirun/tree.h \
+	tools/mpirun/whereabouts.c tools/mpirun/whereabouts.h \
 	tools/mpirun/words.h
+
+bin_PROGRAMS += weft-info
+weft_info_SOURCES = tools/weft-info.c
+weft_info_LDADD = libcore.la $(HWLOC_LIBS)
 
 bin_SCRIPTS += mpicc mpicxx mpifort
 make_wrapper = sed -e "s|@BIN_TO_LIB[@]|$(bin_to_lib)|; s|@BIN_TO_INCLUDE[@]|$(bin_to_include)|" \

@@ -19,7 +19,7 @@ enum note_kind {
     NOTE_ENDED,       /* it is owed no more; number: exit status; data: message, if that is not 0 */
     NOTE_DESERTED,    /* it exited with status 0 and did not finalize; data: message */
     NOTE_FAILED,      /* the job must end; number: exit status; data: message */
-    NOTE_ANSWER,      /* to NOTE_QUESTION; number: the round; data: the rank's PMI line */
+    NOTE_ANSWER,      /* to NOTE_QUESTION; number: the round; data: see runtime/mpirun.h */
 
     /* Down from the root. The subject is a host, or EVERY_HOST. */
     NOTE_OUTPUT_TAKEN, /* number: bytes */
@@ -27,7 +27,7 @@ enum note_kind {
     NOTE_RELEASE,      /* the fence opens; data: what all ranks put */
     NOTE_SIGNAL,       /* number: the signal for every rank */
     NOTE_END,          /* number: the signal that ranks get before SIGKILL, or 0 */
-    NOTE_QUESTION,     /* where is each rank? number: the round */
+    NOTE_QUESTION,     /* where is each rank? number: the round, negative to get details */
     NOTE_KINDS
 };
 

@@ -1,5 +1,6 @@
 #include "tools/mpirun/pmi_server.h"
 
+#include "runtime/mpirun.h"
 #include "runtime/pmi_wire.h"
 #include "runtime/table.h"
 #include "tools/mpirun/leftovers.h"
@@ -7,8 +8,10 @@
 #include "tools/mpirun/tree.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -56,9 +59,19 @@ void pmi_server_release(const char *data, size_t bytes)
     }
 }
 
-void pmi_server_ask(int round)
+void pmi_server_ask(int round, bool wants_details)
 {
-    (void)round;
+    for (const struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
+        /* Questions must not fill the socket of a rank that computes for long. */
+        int unread = 0;
+        if (rank->is_at_fence)
+            tree_tell(NOTE_ANSWER, rank->number, round,
+                      "0 0 0 %d\nwaiting for all ranks to come to MPI_Init or MPI_Finalize",
+                      WEFT_NO_PEER);
+        else if (rank->stage == INITIALIZED && ioctl(rank->pmi.fd, SIOCOUTQ, &unread) == 0 &&
+                 unread <= (wants_details ? 32768 : 0))
+            reply(rank, "cmd=weft_question round=%d details=%d\n", round, wants_details);
+    }
 }
 
 static void refuse(struct rank *rank, const char *what)
@@ -83,6 +96,12 @@ static bool serve_extension(struct rank *rank, const char *command,
         tree_tell(NOTE_FAILED, rank->number, number & 0xff, "%s", text);
     } else if (strcmp(command, "weft_warn") == 0) {
         tree_tell(NOTE_WARNING, rank->number, number, "%s", text);
+    } else if (strcmp(command, "weft_answer") == 0) {
+        tree_tell(NOTE_ANSWER, rank->number, number, "%s", text);
+    } else if (strcmp(command, "weft_crash") == 0) {
+        free(rank->crash);
+        rank->crash = weft_format("\n%s", text);
+        rank->crash_signal = number;
     } else if (strcmp(command, "weft_remove") == 0) {
         leftovers_add_pattern(text);
     } else {

@@ -13,6 +13,6 @@ void pmi_server_close(struct rank *rank);
 void pmi_server_release(const char *data, size_t bytes);
 
 /* Asks each rank where it is. Answers go up as NOTE_ANSWER. */
-void pmi_server_ask(int round);
+void pmi_server_ask(int round, bool wants_details);
 
 #endif

@@ -153,6 +153,30 @@ static bool start_rank(struct rank *rank, int input_fd)
     return true;
 }
 
+static void judge(const struct rank *rank, int status)
+{
+    char *who = weft_format("mpirun: rank %d on %s", rank->number, plan_host_name(rank->number));
+    int code = WEXITSTATUS(status);
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : rank->crash_signal;
+    if (signal) {
+        char *name = process_name_signal(signal);
+        tree_tell(NOTE_FAILED, rank->number, 128 + signal, "%s was killed by %s.%s", who, name,
+                  rank->crash ? rank->crash
+                  : signal == SIGKILL
+                      ? "\nIf nobody sent it, look in 'dmesg' there for a lack of memory."
+                      : "");
+        free(name);
+    } else if (rank->stage == INITIALIZED) {
+        tree_tell(code ? NOTE_FAILED : NOTE_DESERTED, rank->number, code ? code : 1,
+                  "%s exited with status %d without calling MPI_Finalize.", who, code);
+    } else {
+        /* Nobody waits for a rank that has finalized, so the others may finish their work. */
+        tree_tell(code && rank->stage == BEFORE_INIT ? NOTE_FAILED : NOTE_ENDED, rank->number, code,
+                  "%s exited with status %d.", who, code);
+    }
+    free(who);
+}
+
 /* A script outlives the program that it ran, and keeps the PMI socket open. */
 static void look_for_lost_programs(struct timer *timer)
 {
@@ -162,7 +186,9 @@ static void look_for_lost_programs(struct timer *timer)
                        rank->program != rank->group && kill(rank->program, 0) != 0 &&
                        errno == ESRCH;
         rank->seconds_gone = is_gone ? rank->seconds_gone + 1 : 0;
-        if (rank->seconds_gone == 2)
+        if (rank->seconds_gone == 2 && rank->crash)
+            judge(rank, 0);
+        else if (rank->seconds_gone == 2)
             tree_tell(NOTE_FAILED, rank->number, 1,
                       "mpirun: rank %d on %s ended without calling MPI_Finalize.", rank->number,
                       plan_host_name(rank->number));
@@ -225,7 +251,7 @@ void ranks_obey(const struct note *note)
         pmi_server_release(note->data, note->bytes);
         break;
     case NOTE_QUESTION:
-        pmi_server_ask(note->number);
+        pmi_server_ask(abs(note->number), note->number < 0);
         break;
     case NOTE_SIGNAL:
         signal_ranks(note->number);
@@ -239,28 +265,6 @@ void ranks_obey(const struct note *note)
     default:
         break;
     }
-}
-
-static void judge(struct rank *rank, int status)
-{
-    char *who = weft_format("mpirun: rank %d on %s", rank->number, plan_host_name(rank->number));
-    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if (WIFSIGNALED(status)) {
-        char *name = process_name_signal(WTERMSIG(status));
-        tree_tell(NOTE_FAILED, rank->number, code, "%s was killed by %s.%s", who, name,
-                  WTERMSIG(status) == SIGKILL
-                      ? "\nIf nobody sent it, look in 'dmesg' there for a lack of memory."
-                      : "");
-        free(name);
-    } else if (rank->stage == INITIALIZED) {
-        tree_tell(code ? NOTE_FAILED : NOTE_DESERTED, rank->number, code ? code : 1,
-                  "%s exited with status %d without calling MPI_Finalize.", who, code);
-    } else {
-        /* Nobody waits for a rank that has finalized, so the others may finish their work. */
-        tree_tell(code && rank->stage == BEFORE_INIT ? NOTE_FAILED : NOTE_ENDED, rank->number, code,
-                  "%s exited with status %d.", who, code);
-    }
-    free(who);
 }
 
 static void stop_lingering(struct timer *timer)

@@ -23,6 +23,8 @@ struct rank {
     pid_t program; /* the process that called MPI_Init: under a script, not `group` */
     int seconds_gone;
     bool is_at_fence;
+    int crash_signal; /* as the program reported it, with its stack */
+    char *crash;
     struct watch pmi;
     struct buffer requests;
 };

@@ -5,8 +5,10 @@
 #include "tools/mpirun/options.h"
 #include "tools/mpirun/output.h"
 #include "tools/mpirun/process.h"
+#include "tools/mpirun/source_lines.h"
 #include "tools/mpirun/streams.h"
 #include "tools/mpirun/tree.h"
+#include "tools/mpirun/whereabouts.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -32,6 +34,13 @@ static bool is_in_a_hurry;
 static uint64_t interrupted_at;
 static struct timer grace;
 static struct watch input;
+
+static void say(const char *text)
+{
+    char *resolved = source_lines_resolve(text);
+    output_say(resolved);
+    free(resolved);
+}
 
 static void send_to_all(enum note_kind kind, int number)
 {
@@ -79,12 +88,35 @@ static void output_broke(void)
         fail(1, weft_format("mpirun: cannot write the job's output: %m."));
 }
 
+static void end_for_timeout(char *report)
+{
+    fail(TIMEOUT_STATUS,
+         weft_format("mpirun: the job has reached its --timeout of %ld s. Its ranks were here:%s",
+                     options.timeout_seconds, report));
+    free(report);
+}
+
 static void time_out(struct timer *timer)
 {
     (void)timer;
     is_in_a_hurry = true;
-    fail(TIMEOUT_STATUS, weft_format("mpirun: the job has run for its --timeout of %ld seconds.",
-                                     options.timeout_seconds));
+    whereabouts_survey(end_for_timeout);
+}
+
+static void end_for_deadlock(char *report)
+{
+    fail(1,
+         weft_format("mpirun: deadlock: every rank waits in MPI, and no message is on its way.%s",
+                     report));
+    free(report);
+}
+
+static void show_whereabouts(char *report)
+{
+    char *text = weft_format("mpirun: the job goes on. Its ranks are here:%s", report);
+    say(text);
+    free(text);
+    free(report);
 }
 
 static void resume_input(struct timer *timer)
@@ -166,6 +198,10 @@ void root_receive(const struct note *note)
         if (note->number != 0)
             give_verdict(note->number, weft_copy(note->data, note->bytes), false);
         keep_fence(note);
+        whereabouts_receive(note);
+        break;
+    case NOTE_ANSWER:
+        whereabouts_receive(note);
         break;
     case NOTE_WAITING:
     case NOTE_FENCE:
@@ -204,6 +240,8 @@ void root_signalled(int number)
         interrupt(number);
     } else if (number == SIGUSR1 || number == SIGUSR2) {
         send_to_all(NOTE_SIGNAL, number);
+    } else if (number == SIGQUIT && !is_in_a_hurry) {
+        whereabouts_survey(show_whereabouts);
     } else if (number == SIGTSTP) {
         send_to_all(NOTE_SIGNAL, SIGSTOP);
         tree_flush();
@@ -216,6 +254,7 @@ bool root_start(void)
 {
     static struct timer timeout;
     output_start(options.tags_output, output_broke);
+    whereabouts_start(end_for_deadlock);
     if (options.timeout_seconds > 0)
         loop_after(&timeout, options.timeout_seconds * 1000, time_out);
     /* A rank is not in the terminal's foreground group, so it could not read one. */
@@ -242,7 +281,7 @@ int root_finish(void)
             loop_after(&last_call, LAST_OUTPUT_MS, abandon_output);
         if (verdict.message && !has_spoken) {
             has_spoken = true;
-            output_say(verdict.message);
+            say(verdict.message);
         } else {
             loop_turn();
         }
