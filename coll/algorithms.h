@@ -94,10 +94,6 @@ void weft_board_allgather(struct weft_board *board, const struct weft_buffer *mi
                           const struct weft_blocks *all);
 void weft_board_alltoall(struct weft_board *board, const struct weft_blocks *out,
                          const struct weft_blocks *in);
-
-/* For a crew of two. An empty buffer does not move; the member's own block is copied meanwhile. */
-void weft_board_swap(struct weft_board *board, struct weft_buffer out, struct weft_buffer in,
-                     struct weft_buffer own_to, struct weft_buffer own_from);
 void weft_board_reduce(struct weft_board *board, const char *in, char *out, size_t bytes, int root);
 void weft_board_reduce_scatter(struct weft_board *board, const struct weft_blocks *in, char *out);
 void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t bytes,

@@ -1,12 +1,13 @@
 #include "coll/board.h"
 
 #include "coll/mismatch.h"
+#include "coll/pair.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_BOARDS = 32, WORTH_A_BOARD = 256 << 10, CALLS_BEFORE_RETRY = 4096, SPINS = 400 };
+enum { MOST_BOARDS = 32, WORTH_A_BOARD = 256 << 10, CALLS_BEFORE_RETRY = 4096 };
 
 struct weft_board_memory {
     atomic_int leaving, left;
@@ -22,6 +23,7 @@ static void unmap(struct weft_board *board)
 {
     if (board->memory)
         munmap(board->memory, board->bytes);
+    free(board->pair);
     free(board);
 }
 
@@ -52,14 +54,6 @@ static void pass_word(struct weft_step *step, const struct weft_crew *crew, uint
         weft_call_settle(step->call);
         *word = outward ? passed : *word & passed;
     }
-}
-
-static void deal_slots(struct weft_board *board)
-{
-    for (size_t i = 0; i < WEFT_NOTICES; i++)
-        board->pair.notices[i].memory = board->desks[i % 2].notices[i / 2 * 2].data;
-    for (size_t i = 0; i < WEFT_PAIR_BUFFERS; i++)
-        board->pair.buffers[i].memory = board->desks[i % 2].ring + i / 2 * WEFT_LARGEST_ROUND;
 }
 
 /* Any member may lack the memory, or have boards enough; then none uses this one. */
@@ -93,8 +87,8 @@ static struct weft_board *agree_on_board(struct weft_call *call, const struct we
     board->crew = crew;
     board->desks = ((struct weft_board_memory *)memory)->desks;
     board->own = &board->desks[crew->rank];
-    if (crew->size == 2)
-        deal_slots(board);
+    if (weft_is_pair(call->team))
+        board->pair = weft_pair_create(board->desks, crew->rank);
     return board;
 }
 
@@ -192,12 +186,11 @@ static void compare_with(const struct weft_board *board, const struct weft_call 
 void weft_board_look_for_mismatch(const struct weft_board *board, const struct weft_call *call)
 {
     uint64_t round = atomic_load_explicit(&board->own->closed, memory_order_relaxed) + 1;
-    if (board->crew->size > 2) {
+    if (!board->pair) {
         for (int member = 0; member < board->crew->size; member++)
             compare_with(board, call, &board->desks[member].notices[round % WEFT_NOTICES], round);
     } else if (round > board->rounds) {
-        unsigned top = board->pair.notice_top - (unsigned)board->crew->rank;
-        compare_with(board, call, (void *)board->pair.notices[top % WEFT_NOTICES].memory, round);
+        compare_with(board, call, weft_pair_next_notice(board), round);
     } else {
         audit(board);
     }
@@ -234,7 +227,7 @@ static bool is_over(void *argument)
 static void await(const struct weft_board *board, const _Atomic uint64_t *counter, uint64_t value)
 {
     struct awaited awaited = {board->call, counter, value};
-    for (int spins = board->crew->crowded ? 1 : SPINS; spins; spins--)
+    for (int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS; spins; spins--)
         if (is_reached(&awaited))
             return;
     weft_wait_until(is_over, &awaited);
@@ -251,27 +244,25 @@ void weft_board_await_notice(struct weft_board *board, const struct weft_notice 
     }
 }
 
-/* These two wait for more than they need, so as not to fight readers for each line they free. */
-void weft_board_await_return(struct weft_board *board, uint64_t lent_in)
+void weft_board_await_closed(struct weft_board *board, uint64_t round)
 {
-    const _Atomic uint64_t *closed = &board->desks[!board->crew->rank].closed;
-    await(board, closed, lent_in + (board->rounds - lent_in) / 4);
-    board->closed_by_all = atomic_load_explicit(closed, memory_order_acquire);
+    board->closed_by_all = UINT64_MAX;
+    for (int member = 0; member < board->crew->size; member++) {
+        const _Atomic uint64_t *counter = &board->desks[member].closed;
+        await(board, counter, round);
+        board->closed_by_all =
+            weft_min(board->closed_by_all, atomic_load_explicit(counter, memory_order_acquire));
+    }
 }
 
+/* Waits for more than the room it needs, so as not to fight the readers for each line they free. */
 void weft_board_await_room(struct weft_board *board)
 {
-    uint64_t closed = atomic_load_explicit(&board->own->closed, memory_order_relaxed);
-    uint64_t wanted = closed;
+    uint64_t wanted = atomic_load_explicit(&board->own->closed, memory_order_relaxed);
     while (wanted > 0 && board->rounds - wanted < WEFT_NOTICES * 3 / 4 &&
            board->position - board->ends[(wanted - 1) % WEFT_NOTICES] <= WEFT_BOARD_RING * 3 / 4)
         wanted--;
 
-    for (int member = 0; member < board->crew->size; member++) {
-        const _Atomic uint64_t *counter = &board->desks[member].closed;
-        await(board, counter, wanted);
-        closed = weft_min(closed, atomic_load_explicit(counter, memory_order_acquire));
-    }
-    board->closed_by_all = closed;
-    board->free_from = board->ends[closed % WEFT_NOTICES];
+    weft_board_await_closed(board, wanted);
+    board->free_from = board->ends[board->closed_by_all % WEFT_NOTICES];
 }

@@ -11,10 +11,10 @@
 
 enum {
     WEFT_CALLS_BEFORE_BOARD = 8,
+    WEFT_BOARD_SPINS = 2000, /* about a microsecond, before the engine does the waiting */
     WEFT_NOTICES = 64,
     WEFT_BOARD_RING = 512 << 10,
-    WEFT_LARGEST_ROUND = WEFT_BOARD_RING / 4,
-    WEFT_PAIR_BUFFERS = 2 * WEFT_BOARD_RING / WEFT_LARGEST_ROUND
+    WEFT_LARGEST_ROUND = WEFT_BOARD_RING / 4
 };
 
 struct weft_notice {
@@ -31,14 +31,6 @@ struct weft_desk {
     _Alignas(4096) char ring[WEFT_BOARD_RING];
 };
 
-/* In a crew of two, memory changes hands: its reader owns it, and writes next into what it read
- * last. That is still in its cache, so a line moves once where it would move twice. The members'
- * stacks of slots lie top to top in a circle, and both keep the same picture of it. */
-struct weft_slot {
-    char *memory;
-    uint64_t lent_in; /* the round that the other must close before this one writes here */
-};
-
 struct weft_board {
     struct weft_desk *desks, *own;
     const struct weft_crew *crew;
@@ -46,41 +38,27 @@ struct weft_board {
     size_t call_bytes;
     uint32_t history;
     uint64_t rounds;
-    uint64_t closed_by_all; /* as last seen */
-    union {
-        struct {
-            uint64_t position;           /* in the rings, never wrapped */
-            uint64_t free_from;          /* the position after round `closed_by_all` */
-            uint64_t ends[WEFT_NOTICES]; /* the position after each recent round */
-        };
-        struct {
-            unsigned notice_top, buffer_top; /* of the second member */
-            struct weft_slot notices[WEFT_NOTICES], buffers[WEFT_PAIR_BUFFERS];
-        } pair;
-    };
+    uint64_t closed_by_all;      /* as last seen */
+    uint64_t position;           /* in the rings, never wrapped */
+    uint64_t free_from;          /* the position after round `closed_by_all` */
+    uint64_t ends[WEFT_NOTICES]; /* the position after each recent round */
+    struct weft_pair *pair;      /* in place of the rings, if the crew is a whole team of two */
     struct weft_board_memory *memory;
     uint64_t place;
     size_t bytes;
     struct weft_board *next_retired;
 };
 
-/* Where each member's part lies. */
-struct weft_spread {
-    char *first;
-    ptrdiff_t stride;
-};
-
 struct weft_round {
     uint64_t number;
-    struct weft_spread notices, data;
-    uint64_t lent_in;
+    size_t offset; /* of the data in a desk */
 };
 
 void weft_board_consider(struct weft_call *call, struct weft_crew *crew);
 
 /* NULL if this call must use messages; all members get the same answer. A crew gets a board once it
  * has proved busy, so that idle communicators cost no memory. */
-static inline struct weft_board *weft_board_for(struct weft_call *call, struct weft_crew *crew)
+static inline struct weft_board *weft_board_enter(struct weft_call *call, struct weft_crew *crew)
 {
     if (!call->blocking || !crew->local)
         return NULL;
@@ -98,116 +76,140 @@ static inline struct weft_board *weft_board_for(struct weft_call *call, struct w
     return board;
 }
 
+/* Such a team has algorithms of its own, in pair.c. */
+static inline bool weft_is_pair(const struct weft_team *team)
+{
+    return team->all.size == 2 && !team->remote.size;
+}
+
+/* The same, for the algorithms that use rounds. */
+static inline struct weft_board *weft_board_for(struct weft_call *call, struct weft_crew *crew)
+{
+    return weft_is_pair(call->team) ? NULL : weft_board_enter(call, crew);
+}
+
 void weft_board_leave(struct weft_board *board);
 void weft_board_look_for_mismatch(const struct weft_board *board, const struct weft_call *call);
 
 void weft_board_await_room(struct weft_board *board);
-void weft_board_await_return(struct weft_board *board, uint64_t lent_in);
+void weft_board_await_closed(struct weft_board *board, uint64_t round);
 void weft_board_await_notice(struct weft_board *board, const struct weft_notice *notice,
                              uint64_t round);
 void weft_board_wake_all(const struct weft_board *board);
 
-#define WEFT_INLINE static inline __attribute__((always_inline))
-
-WEFT_INLINE struct weft_spread weft_pass_slots(const struct weft_board *board,
-                                               struct weft_round *round, struct weft_slot *slots,
-                                               unsigned count, unsigned *top, int poster)
+static inline void weft_notice_post(const struct weft_board *board, struct weft_notice *notice,
+                                    uint64_t round)
 {
-    struct weft_slot *first = &slots[(*top - 1) % count], *second = &slots[*top % count];
-    struct weft_spread spread = {first->memory, second->memory - first->memory};
-    int rank = board->crew->rank;
-    struct weft_slot *own = rank ? second : first, *other = rank ? first : second;
-    round->lent_in = own->lent_in > round->lent_in ? own->lent_in : round->lent_in;
-    if (poster == WEFT_EVERYONE) {
-        char *lent = own->memory;
-        *own = (struct weft_slot){other->memory, 0};
-        *other = (struct weft_slot){lent, round->number};
-    } else {
-        (poster ? second : first)->lent_in = poster == rank ? round->number : 0;
-        *top += poster ? 1U : -1U;
-    }
-    return spread;
+    const struct weft_call *call = board->call;
+    uint32_t number_and_parity = (uint32_t)call->envelope.tag << 1 | (board->crew->rank & 1U);
+    uint32_t signature = call->signature, bytes = (uint32_t)weft_min(board->call_bytes, UINT32_MAX);
+    uint32_t history = board->history;
+    atomic_store_explicit(&notice->round, 0, memory_order_relaxed);
+    atomic_store_explicit(&notice->history, history, memory_order_release);
+    notice->signature = signature;
+    notice->bytes = bytes;
+    notice->number_and_parity = number_and_parity;
+    atomic_store_explicit(&notice->round, round, memory_order_release);
+    if (weft_unlikely(weft_node_has_sleepers()))
+        weft_board_wake_all(board);
 }
 
-/* `bytes` is the most that any member posts. `poster` matters only in a crew of two, which also
- * must read whatever is posted, and close each round before it opens the next. */
-WEFT_INLINE struct weft_round weft_round_open(struct weft_board *board, size_t bytes, int poster)
+/* The spin is in line, because leaving a function costs a mispredicted branch more. */
+static inline void weft_notice_await(struct weft_board *board, const struct weft_notice *notice,
+                                     uint64_t round)
 {
-    struct weft_round round = {.number = ++board->rounds};
-    bool is_short = bytes <= sizeof board->own->notices->data;
-    if (board->crew->size == 2) {
-        round.notices = weft_pass_slots(board, &round, board->pair.notices, WEFT_NOTICES,
-                                        &board->pair.notice_top, poster);
-        round.data = is_short ? round.notices
-                              : weft_pass_slots(board, &round, board->pair.buffers,
-                                                WEFT_PAIR_BUFFERS, &board->pair.buffer_top, poster);
-        return round;
-    }
+    int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS;
+    while (atomic_load_explicit(&notice->round, memory_order_acquire) != round)
+        if (--spins < 0)
+            break;
+    if (weft_unlikely(spins < 0 || atomic_load_explicit(&notice->history, memory_order_relaxed) !=
+                                       board->history))
+        weft_board_await_notice(board, notice, round);
+}
+
+/* `bytes` is the most that any member posts. */
+static inline struct weft_round weft_round_open(struct weft_board *board, size_t bytes)
+{
+    struct weft_round round = {++board->rounds, 0};
     size_t index = round.number % WEFT_NOTICES;
-    round.data = round.notices =
-        (struct weft_spread){board->desks->notices[index].data, sizeof *board->desks};
-    if (!is_short) {
+    if (bytes <= sizeof board->own->notices->data) {
+        round.offset = (size_t)(board->own->notices[index].data - (char *)board->own);
+    } else {
         if (board->position % WEFT_BOARD_RING + bytes > WEFT_BOARD_RING)
             board->position = weft_round_up(board->position, WEFT_BOARD_RING);
-        round.data.first = board->desks->ring + board->position % WEFT_BOARD_RING;
+        round.offset = offsetof(struct weft_desk, ring) + board->position % WEFT_BOARD_RING;
         board->position += weft_round_up(bytes, 128);
     }
     board->ends[index] = board->position;
     return round;
 }
 
-WEFT_INLINE void *weft_part_of(struct weft_spread spread, int member)
-{
-    return spread.first + member * spread.stride;
-}
-
 /* Where to write, in the round opened last. */
-WEFT_INLINE char *weft_round_space(struct weft_board *board, const struct weft_round *round)
+static inline char *weft_round_space(struct weft_board *board, struct weft_round round)
 {
-    if (board->crew->size == 2) {
-        if (weft_unlikely(round->lent_in > board->closed_by_all))
-            weft_board_await_return(board, round->lent_in);
-    } else if (weft_unlikely(board->rounds - board->closed_by_all >= WEFT_NOTICES ||
-                             board->position - board->free_from > WEFT_BOARD_RING)) {
+    if (weft_unlikely(board->rounds - board->closed_by_all >= WEFT_NOTICES ||
+                      board->position - board->free_from > WEFT_BOARD_RING))
         weft_board_await_room(board);
-    }
-    return weft_part_of(round->data, board->crew->rank);
+    return (char *)board->own + round.offset;
 }
 
-WEFT_INLINE void weft_round_post(struct weft_board *board, const struct weft_round *round)
+static inline void weft_round_post(struct weft_board *board, struct weft_round round)
 {
-    const struct weft_call *call = board->call;
-    struct weft_notice *notice = weft_part_of(round->notices, board->crew->rank);
-    atomic_store_explicit(&notice->round, 0, memory_order_relaxed);
-    atomic_store_explicit(&notice->history, board->history, memory_order_release);
-    notice->signature = call->signature;
-    notice->bytes = (uint32_t)weft_min(board->call_bytes, UINT32_MAX);
-    notice->number_and_parity = (uint32_t)call->envelope.tag << 1 | (board->crew->rank & 1U);
-    atomic_store_explicit(&notice->round, round->number, memory_order_release);
-    if (weft_unlikely(weft_node_has_sleepers()))
-        weft_board_wake_all(board);
+    weft_notice_post(board, &board->own->notices[round.number % WEFT_NOTICES], round.number);
 }
 
-WEFT_INLINE const char *weft_round_read(struct weft_board *board, const struct weft_round *round,
-                                        int member)
+static inline const char *weft_round_read(struct weft_board *board, struct weft_round round,
+                                          int member)
 {
-    const struct weft_notice *notice = weft_part_of(round->notices, member);
-    if (atomic_load_explicit(&notice->round, memory_order_acquire) != round->number ||
-        weft_unlikely(atomic_load_explicit(&notice->history, memory_order_relaxed) !=
-                      board->history))
-        weft_board_await_notice(board, notice, round->number);
-    return weft_part_of(round->data, member);
+    const struct weft_desk *desk = &board->desks[member];
+    weft_notice_await(board, &desk->notices[round.number % WEFT_NOTICES], round.number);
+    return (const char *)desk + round.offset;
 }
 
 /* Every member closes every round, in order. */
-WEFT_INLINE void weft_round_close(struct weft_board *board, const struct weft_round *round)
+static inline void weft_round_close(struct weft_board *board, uint64_t round)
 {
-    atomic_store_explicit(&board->own->closed, round->number, memory_order_release);
+    atomic_store_explicit(&board->own->closed, round, memory_order_release);
     if (weft_unlikely(weft_node_has_sleepers()))
         weft_board_wake_all(board);
     /* A member that never has to wait still owes progress to other traffic. */
-    if (weft_unlikely(round->number % WEFT_NOTICES == 0))
+    if (weft_unlikely(round % WEFT_NOTICES == 0))
         weft_progress();
+}
+
+static inline size_t weft_left_of(size_t bytes, size_t offset, size_t most)
+{
+    return offset < bytes ? weft_min(most, bytes - offset) : 0;
+}
+
+/* These two copy what a buffer has of `most` bytes from `offset` on. */
+static inline void weft_pack_piece(struct weft_buffer from, size_t offset, size_t most, char *space)
+{
+    size_t bytes = weft_left_of(from.bytes, offset, most);
+    if (bytes && weft_unlikely(from.layout))
+        weft_pack(&(struct weft_buffer){from.base, from.bytes, from.layout}, offset, space, bytes);
+    else if (bytes)
+        memcpy(space, (char *)from.base + offset, bytes);
+}
+
+static inline void weft_unpack_piece(struct weft_buffer to, size_t offset, size_t most,
+                                     const char *posted)
+{
+    size_t bytes = weft_left_of(to.bytes, offset, most);
+    if (bytes && weft_unlikely(to.layout))
+        weft_unpack(&(struct weft_buffer){to.base, to.bytes, to.layout}, offset, posted, bytes);
+    else if (bytes)
+        memcpy((char *)to.base + offset, posted, bytes);
+}
+
+/* Short pieces let a reader work while the writer does. Each costs a wait, so they do not pay where
+ * all both write and read, or take turns on CPUs. */
+static inline size_t weft_piece_for(const struct weft_crew *crew, size_t bytes, bool all_write)
+{
+    enum { SHORTEST = 16 << 10, LONGEST = 64 << 10 };
+    if (crew->crowded || all_write)
+        return WEFT_LARGEST_ROUND;
+    return weft_min(LONGEST, weft_max(SHORTEST, bytes / 4 / 128 * 128));
 }
 
 #endif

@@ -118,11 +118,13 @@ bool weft_call_settle(struct weft_call *call);
 /* The algorithm for the call's whole description. */
 bool weft_call_advance(struct weft_call *call);
 
+/* Copies a stream. No argument's address is taken, so that the plain case stays in registers. */
 static inline void weft_assign(struct weft_buffer to, struct weft_buffer from)
 {
     if (to.layout || from.layout) {
         if (to.base != from.base || to.layout != from.layout)
-            weft_buffer_copy(&to, &from, from.bytes);
+            weft_buffer_copy(&(struct weft_buffer){to.base, to.bytes, to.layout},
+                             &(struct weft_buffer){from.base, from.bytes, from.layout}, from.bytes);
     } else if (to.base != from.base && from.bytes) {
         memcpy(to.base, from.base, from.bytes);
     }

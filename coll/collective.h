@@ -42,7 +42,7 @@ enum weft_collective_form {
 enum { WEFT_ROOT_HERE = -1, WEFT_ROOT_BESIDE = -2 };
 
 /* A buffer for each peer: those in `each`, or else copies of `first`, `stride` apart. A single
- * buffer is `first`, with no stride. */
+ * buffer is `first`. Neither that nor `each` has a stride. */
 struct weft_blocks {
     struct weft_buffer first;
     ptrdiff_t stride;
@@ -51,11 +51,9 @@ struct weft_blocks {
 
 static inline struct weft_buffer weft_block(const struct weft_blocks *blocks, int index)
 {
-    if (blocks->each)
-        return blocks->each[index];
-    struct weft_buffer block = blocks->first;
-    block.base = weft_displace(block.base, index * blocks->stride);
-    return block;
+    const struct weft_buffer *block = blocks->each ? &blocks->each[index] : &blocks->first;
+    return (struct weft_buffer){weft_displace(block->base, index * blocks->stride), block->bytes,
+                                block->layout};
 }
 
 /* Ranks in the team; a negative one is nobody. */

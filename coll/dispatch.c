@@ -1,5 +1,6 @@
 /* From a call's description to its algorithm. */
 #include "coll/algorithms.h"
+#include "coll/pair.h"
 
 static bool reduce_scatter(struct weft_step *step, const char *in, char *out)
 {
@@ -24,6 +25,8 @@ static inline bool reduce_streams(struct weft_step *step, const struct weft_coll
     struct weft_team *team = step->call->team;
     if (weft_unlikely(team->remote.size && what->form != WEFT_OWN_USE))
         return weft_do_reduce_between_sides(step, in, out);
+    if (weft_is_pair(team) && weft_pair_reduce(step->call, in, out))
+        return true;
     switch (what->kind) {
     case WEFT_ALLREDUCE:
         return weft_do_reduce(step, &team->all, in, out, what->bytes, WEFT_EVERYONE);
@@ -79,6 +82,8 @@ bool weft_call_advance(struct weft_call *call)
     if (weft_unlikely(call->team->remote.size) &&
         (what->form != WEFT_OWN_USE || what->kind == WEFT_SWAP_SIDES))
         return weft_do_between_sides(step, what);
+    if (weft_is_pair(call->team) && !what->neighbors && weft_pair_move(call))
+        return true;
 
     switch (what->kind) {
     case WEFT_BARRIER:

@@ -220,15 +220,7 @@ static bool alltoall_in_place(struct weft_step *step, const struct weft_crew *cr
 bool weft_do_alltoall(struct weft_step *step, struct weft_crew *crew,
                       const struct weft_collective *what)
 {
-    if (crew->size == 2) {
-        struct weft_board *board = weft_board_for(step->call, crew);
-        if (board) {
-            weft_board_swap(
-                board, weft_block(&what->send, !crew->rank), weft_block(&what->recv, !crew->rank),
-                weft_block(&what->recv, crew->rank), weft_block(&what->send, crew->rank));
-            return true;
-        }
-    } else if (what->kind == WEFT_ALLTOALL && crew->size > 2) {
+    if (what->kind == WEFT_ALLTOALL && crew->size > 1) {
         struct weft_board *board = weft_board_for(step->call, crew);
         if (board) {
             weft_board_alltoall(board, &what->send, &what->recv);

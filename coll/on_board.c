@@ -3,21 +3,10 @@
 #include "coll/algorithms.h"
 #include "coll/board.h"
 
-enum { SMALLEST_PIECE = 16 << 10, USUAL_PIECE = 64 << 10 };
-
 /* No line has more than 16 readers, unless members take turns on CPUs anyway. */
 static int tier_height(const struct weft_crew *crew)
 {
     return crew->crowded ? WEFT_TALLEST_TIER : 3;
-}
-
-/* Short pieces let a reader work while the writer does. Each costs a wait, so they do not pay where
- * all both write and read, or take turns on CPUs. */
-static size_t piece_for(const struct weft_crew *crew, size_t bytes, bool all_write)
-{
-    if (crew->crowded || all_write)
-        return WEFT_LARGEST_ROUND;
-    return weft_min(USUAL_PIECE, weft_max(SMALLEST_PIECE, bytes / 4 / 128 * 128));
 }
 
 static size_t largest_of(const struct weft_blocks *blocks, int count)
@@ -28,34 +17,10 @@ static size_t largest_of(const struct weft_blocks *blocks, int count)
     return largest;
 }
 
-static size_t left_of(size_t bytes, size_t offset, size_t most)
+static inline void post(struct weft_board *board, struct weft_round round, const void *data,
+                        size_t bytes)
 {
-    return offset < bytes ? weft_min(most, bytes - offset) : 0;
-}
-
-static inline void pack_piece(struct weft_buffer from, size_t offset, size_t most, char *space)
-{
-    size_t bytes = left_of(from.bytes, offset, most);
-    if (bytes && from.layout)
-        weft_pack(&from, offset, space, bytes);
-    else if (bytes)
-        memcpy(space, (char *)from.base + offset, bytes);
-}
-
-static inline void unpack_piece(struct weft_buffer to, size_t offset, size_t most,
-                                const char *posted)
-{
-    size_t bytes = left_of(to.bytes, offset, most);
-    if (bytes && to.layout)
-        weft_unpack(&to, offset, posted, bytes);
-    else if (bytes)
-        memcpy((char *)to.base + offset, posted, bytes);
-}
-
-WEFT_INLINE void post(struct weft_board *board, const struct weft_round *round, const void *data,
-                      size_t bytes)
-{
-    pack_piece(weft_plain_buffer(data, bytes), 0, bytes, weft_round_space(board, round));
+    weft_pack_piece(weft_plain_buffer(data, bytes), 0, bytes, weft_round_space(board, round));
     weft_round_post(board, round);
 }
 
@@ -77,20 +42,20 @@ void weft_board_bcast(struct weft_board *board, const struct weft_buffer *data, 
         posts = speaker == crew->rank;
         source = posts ? root : speaker;
     }
-    size_t most = piece_for(crew, data->bytes, false), offset = 0;
+    size_t most = weft_piece_for(crew, data->bytes, false), offset = 0;
     do {
-        size_t bytes = left_of(data->bytes, offset, most);
-        struct weft_round round = weft_round_open(board, bytes, root);
+        size_t bytes = weft_left_of(data->bytes, offset, most);
+        struct weft_round round = weft_round_open(board, bytes);
         if (crew->rank == root) {
-            pack_piece(*data, offset, bytes, weft_round_space(board, &round));
-            weft_round_post(board, &round);
+            weft_pack_piece(*data, offset, bytes, weft_round_space(board, round));
+            weft_round_post(board, round);
         } else {
-            const char *posted = weft_round_read(board, &round, source);
+            const char *posted = weft_round_read(board, round, source);
             if (posts)
-                post(board, &round, posted, bytes);
-            unpack_piece(*data, offset, bytes, posted);
+                post(board, round, posted, bytes);
+            weft_unpack_piece(*data, offset, bytes, posted);
         }
-        weft_round_close(board, &round);
+        weft_round_close(board, round.number);
     } while ((offset += most) < data->bytes);
 }
 
@@ -98,54 +63,23 @@ void weft_board_allgather(struct weft_board *board, const struct weft_buffer *mi
                           const struct weft_blocks *all)
 {
     const struct weft_crew *crew = board->crew;
-    size_t largest = largest_of(all, crew->size), most = piece_for(crew, largest, true);
+    size_t largest = largest_of(all, crew->size), most = weft_piece_for(crew, largest, true);
     struct weft_buffer own = weft_block(all, crew->rank);
     for (size_t offset = 0; offset < largest; offset += most) {
-        struct weft_round round =
-            weft_round_open(board, left_of(largest, offset, most), WEFT_EVERYONE);
-        char *space = weft_round_space(board, &round);
-        pack_piece(*mine, offset, most, space);
-        weft_round_post(board, &round);
+        struct weft_round round = weft_round_open(board, weft_left_of(largest, offset, most));
+        char *space = weft_round_space(board, round);
+        weft_pack_piece(*mine, offset, most, space);
+        weft_round_post(board, round);
         if (own.base != mine->base || own.layout != mine->layout)
-            unpack_piece(own, offset, most,
-                         mine->layout ? space : weft_displace(mine->base, (ptrdiff_t)offset));
+            weft_unpack_piece(own, offset, most,
+                              mine->layout ? space : weft_displace(mine->base, (ptrdiff_t)offset));
         for (int distance = 1; distance < crew->size; distance++) {
             int member = ahead(crew, distance);
-            unpack_piece(weft_block(all, member), offset, most,
-                         weft_round_read(board, &round, member));
+            weft_unpack_piece(weft_block(all, member), offset, most,
+                              weft_round_read(board, round, member));
         }
-        weft_round_close(board, &round);
+        weft_round_close(board, round.number);
     }
-}
-
-void weft_board_swap(struct weft_board *board, struct weft_buffer out, struct weft_buffer in,
-                     struct weft_buffer own_to, struct weft_buffer own_from)
-{
-    int rank = board->crew->rank;
-    size_t largest = weft_max(out.bytes, in.bytes), offset = 0;
-    size_t most = piece_for(board->crew, largest, out.bytes && in.bytes);
-    if (!board->call_bytes) {
-        board->call_bytes = out.bytes + in.bytes;
-        board->history += (uint32_t)(board->call_bytes * 0x9e3779b1U + (rank ? in : out).bytes);
-    }
-    for (; offset < largest; offset += most) {
-        bool posts = offset < out.bytes, reads = offset < in.bytes;
-        struct weft_round round = weft_round_open(board, left_of(largest, offset, most),
-                                                  posts && reads ? WEFT_EVERYONE
-                                                  : posts        ? rank
-                                                                 : !rank);
-        if (posts) {
-            pack_piece(out, offset, most, weft_round_space(board, &round));
-            weft_round_post(board, &round);
-        }
-        if (offset == 0 && reads)
-            weft_assign(own_to, own_from);
-        if (reads)
-            unpack_piece(in, offset, most, weft_round_read(board, &round, !rank));
-        weft_round_close(board, &round);
-    }
-    if (!in.bytes)
-        weft_assign(own_to, own_from);
 }
 
 /* How much of each block a member posts at once when it has one for every other. */
@@ -160,17 +94,16 @@ static struct weft_round post_shares(struct weft_board *board, const struct weft
                                      size_t offset, size_t share)
 {
     const struct weft_crew *crew = board->crew;
-    struct weft_round round =
-        weft_round_open(board, (size_t)(crew->size - 1) * share, WEFT_EVERYONE);
-    char *space = weft_round_space(board, &round);
+    struct weft_round round = weft_round_open(board, (size_t)(crew->size - 1) * share);
+    char *space = weft_round_space(board, round);
     for (int distance = 1; distance < crew->size; distance++, space += share)
-        pack_piece(weft_block(blocks, ahead(crew, distance)), offset, share, space);
-    weft_round_post(board, &round);
+        weft_pack_piece(weft_block(blocks, ahead(crew, distance)), offset, share, space);
+    weft_round_post(board, round);
     return round;
 }
 
-static const char *read_share(struct weft_board *board, const struct weft_round *round,
-                              int distance, size_t share)
+static const char *read_share(struct weft_board *board, struct weft_round round, int distance,
+                              size_t share)
 {
     const struct weft_crew *crew = board->crew;
     return weft_round_read(board, round, ahead(crew, distance)) +
@@ -183,18 +116,18 @@ void weft_board_alltoall(struct weft_board *board, const struct weft_blocks *out
     const struct weft_crew *crew = board->crew;
     size_t bytes = in->first.bytes, most = share_for(crew, bytes);
     for (size_t offset = 0; offset < bytes; offset += most) {
-        size_t share = left_of(bytes, offset, most);
+        size_t share = weft_left_of(bytes, offset, most);
         struct weft_round round = post_shares(board, out, offset, share);
         if (!offset)
             weft_assign(weft_block(in, crew->rank), weft_block(out, crew->rank));
         for (int distance = 1; distance < crew->size; distance++)
-            unpack_piece(weft_block(in, ahead(crew, distance)), offset, share,
-                         read_share(board, &round, distance, share));
-        weft_round_close(board, &round);
+            weft_unpack_piece(weft_block(in, ahead(crew, distance)), offset, share,
+                              read_share(board, round, distance, share));
+        weft_round_close(board, round.number);
     }
 }
 
-static void combine_shares(struct weft_board *board, const struct weft_round *round, size_t share,
+static void combine_shares(struct weft_board *board, struct weft_round round, size_t share,
                            const char *own, char *out, size_t bytes)
 {
     const struct weft_crew *crew = board->crew;
@@ -213,11 +146,12 @@ void weft_board_reduce_scatter(struct weft_board *board, const struct weft_block
     size_t largest = largest_of(in, crew->size);
     size_t most = weft_cut_at(board->call->what->reduction, share_for(crew, largest), largest);
     for (size_t offset = 0; offset < largest; offset += most) {
-        size_t share = left_of(largest, offset, most), bytes = left_of(own.bytes, offset, share);
+        size_t share = weft_left_of(largest, offset, most),
+               bytes = weft_left_of(own.bytes, offset, share);
         struct weft_round round = post_shares(board, in, offset, share);
-        combine_shares(board, &round, share, weft_displace(own.base, (ptrdiff_t)offset),
+        combine_shares(board, round, share, weft_displace(own.base, (ptrdiff_t)offset),
                        weft_displace(out, (ptrdiff_t)offset), bytes);
-        weft_round_close(board, &round);
+        weft_round_close(board, round.number);
     }
 }
 
@@ -229,22 +163,23 @@ static void reduce_in_slices(struct weft_board *board, const char *in, char *out
     size_t most = weft_cut_at(board->call->what->reduction, share_for(crew, bytes), bytes);
     struct weft_buffer slices[crew->size];
     for (size_t offset = 0; offset < bytes; offset += size * most) {
-        weft_cut_evenly(slices, crew->size, in + offset, left_of(bytes, offset, size * most), unit);
+        weft_cut_evenly(slices, crew->size, in + offset, weft_left_of(bytes, offset, size * most),
+                        unit);
         struct weft_buffer own = slices[crew->rank];
         size_t share = slices[0].bytes;
         struct weft_round shares =
             post_shares(board, &(struct weft_blocks){.each = slices}, 0, share);
-        struct weft_round results = weft_round_open(board, share, WEFT_EVERYONE);
-        char *space = weft_round_space(board, &results);
-        combine_shares(board, &shares, share, own.base, space, own.bytes);
-        weft_round_post(board, &results);
-        weft_round_close(board, &shares);
+        struct weft_round results = weft_round_open(board, share);
+        char *space = weft_round_space(board, results);
+        combine_shares(board, shares, share, own.base, space, own.bytes);
+        weft_round_post(board, results);
+        weft_round_close(board, shares.number);
         for (int distance = 0; out && distance < crew->size; distance++) {
             int member = ahead(crew, distance);
             memcpy(out + ((const char *)slices[member].base - in),
-                   weft_round_read(board, &results, member), slices[member].bytes);
+                   weft_round_read(board, results, member), slices[member].bytes);
         }
-        weft_round_close(board, &results);
+        weft_round_close(board, results.number);
     }
 }
 
@@ -257,23 +192,23 @@ static inline void reduce_whole(struct weft_board *board, const char *in, char *
     bool all = root == WEFT_EVERYONE;
     for (int level = 0; level < crew->tree.height; level += height) {
         struct weft_tier tier = weft_tier_at(&crew->tree, level, height);
-        struct weft_round round = weft_round_open(board, bytes, all ? WEFT_EVERYONE : !root);
+        struct weft_round round = weft_round_open(board, bytes);
         bool reads = all || weft_tier_speaker(&tier, root) == crew->rank;
         if (all || (!reads && weft_speaks_in(&tier, root)))
-            post(board, &round, in, bytes);
+            post(board, round, in, bytes);
         if (reads) {
             const void *parts[WEFT_MOST_PARTS];
             for (int part = 0; part < tier.parts; part++)
                 parts[part] = part == tier.own_part
                                   ? in
-                                  : weft_round_read(board, &round,
+                                  : weft_round_read(board, round,
                                                     all ? weft_twin(&tier, part)
                                                         : weft_part_speaker(&tier, part, root));
             if (bytes)
                 weft_combine_tier(board->call->what->reduction, &tier, out, parts, bytes);
             in = out;
         }
-        weft_round_close(board, &round);
+        weft_round_close(board, round.number);
     }
 }
 
@@ -292,16 +227,13 @@ void weft_board_reduce(struct weft_board *board, const char *in, char *out, size
         reduce_in_slices(board, in, out, bytes);
         return;
     }
-    size_t most =
-        bytes <= SMALLEST_PIECE
-            ? bytes
-            : weft_cut_at(reduction, piece_for(crew, bytes, root == WEFT_EVERYONE), bytes);
+    size_t most = weft_cut_at(reduction, weft_piece_for(crew, bytes, root == WEFT_EVERYONE), bytes);
     /* Speakers below the root need somewhere for what they have combined. */
     char *partial = !out && crew->tree.height > tier_height(crew) ? weft_scratch_take(most) : NULL;
     size_t offset = 0;
     do
         reduce_whole(board, weft_displace(in, (ptrdiff_t)offset), out ? out + offset : partial,
-                     left_of(bytes, offset, most), root);
+                     weft_left_of(bytes, offset, most), root);
     while ((offset += most) < bytes);
     if (partial)
         weft_scratch_return(partial);
@@ -313,23 +245,23 @@ static void scan_piece(struct weft_board *board, const char *in, char *out, size
 {
     int rank = board->crew->rank, size = board->crew->size, lowest = exclusive;
     if (exclusive) {
-        struct weft_round round = weft_round_open(board, bytes, 0);
+        struct weft_round round = weft_round_open(board, bytes);
         if (rank + 1 < size)
-            post(board, &round, in, bytes);
+            post(board, round, in, bytes);
         if (rank)
-            in = memcpy(out, weft_round_read(board, &round, rank - 1), bytes);
-        weft_round_close(board, &round);
+            in = memcpy(out, weft_round_read(board, round, rank - 1), bytes);
+        weft_round_close(board, round.number);
     }
     for (int distance = 1; distance < size - lowest; distance *= 2) {
-        struct weft_round round = weft_round_open(board, bytes, 0);
+        struct weft_round round = weft_round_open(board, bytes);
         if (rank >= lowest && rank + distance < size)
-            post(board, &round, in, bytes);
+            post(board, round, in, bytes);
         if (rank - distance >= lowest) {
             weft_combine(board->call->what->reduction, out,
-                         weft_round_read(board, &round, rank - distance), in, bytes);
+                         weft_round_read(board, round, rank - distance), in, bytes);
             in = out;
         }
-        weft_round_close(board, &round);
+        weft_round_close(board, round.number);
     }
     if (in != out && rank >= lowest)
         memcpy(out, in, bytes);
@@ -339,8 +271,8 @@ void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t
                      bool exclusive)
 {
     size_t most =
-        weft_cut_at(board->call->what->reduction, piece_for(board->crew, bytes, false), bytes);
+        weft_cut_at(board->call->what->reduction, weft_piece_for(board->crew, bytes, false), bytes);
     for (size_t offset = 0; offset < bytes; offset += most)
         scan_piece(board, in + offset, weft_displace(out, (ptrdiff_t)offset),
-                   left_of(bytes, offset, most), exclusive);
+                   weft_left_of(bytes, offset, most), exclusive);
 }

@@ -161,26 +161,9 @@ static bool pass_own_block(struct weft_step *step, const struct weft_crew *crew,
     WEFT_END(step);
 }
 
-/* Two members know both sizes, so they can use a board even if their blocks vary. */
-static bool served_by_board(struct weft_step *step, struct weft_crew *crew, struct weft_buffer mine,
-                            const struct weft_blocks *all, int root, bool downward)
-{
-    struct weft_board *board = crew->size == 2 ? weft_board_for(step->call, crew) : NULL;
-    struct weft_buffer none = {0};
-    if (board && crew->rank != root)
-        weft_board_swap(board, downward ? none : mine, downward ? mine : none, none, none);
-    else if (board && downward)
-        weft_board_swap(board, weft_block(all, !root), none, mine, weft_block(all, root));
-    else if (board)
-        weft_board_swap(board, none, weft_block(all, !root), weft_block(all, root), mine);
-    return board != NULL;
-}
-
 bool weft_do_gather(struct weft_step *step, struct weft_crew *crew, const struct weft_buffer *mine,
                     const struct weft_blocks *all, size_t uniform, int root)
 {
-    if (served_by_board(step, crew, *mine, all, root, false))
-        return true;
     if (is_worth_relaying(crew, uniform))
         return relay_blocks(step, crew, mine, all, uniform, root, false);
     if (crew->rank != root)
@@ -191,8 +174,6 @@ bool weft_do_gather(struct weft_step *step, struct weft_crew *crew, const struct
 bool weft_do_scatter(struct weft_step *step, struct weft_crew *crew, const struct weft_blocks *all,
                      const struct weft_buffer *mine, size_t uniform, int root)
 {
-    if (served_by_board(step, crew, *mine, all, root, true))
-        return true;
     if (is_worth_relaying(crew, uniform))
         return relay_blocks(step, crew, mine, all, uniform, root, true);
     if (crew->rank != root)
