@@ -206,10 +206,10 @@ static inline void weft_unpack_piece(struct weft_buffer to, size_t offset, size_
  * all both write and read, or take turns on CPUs. */
 static inline size_t weft_piece_for(const struct weft_crew *crew, size_t bytes, bool all_write)
 {
-    enum { SHORTEST = 16 << 10, LONGEST = 64 << 10 };
+    enum { SHORTEST = 32 << 10 };
     if (crew->crowded || all_write)
         return WEFT_LARGEST_ROUND;
-    return weft_min(LONGEST, weft_max(SHORTEST, bytes / 4 / 128 * 128));
+    return weft_min(WEFT_LARGEST_ROUND, weft_max(SHORTEST, bytes / 4 / 128 * 128));
 }
 
 #endif

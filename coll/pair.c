@@ -63,27 +63,13 @@ ALWAYS_INLINE struct turn take_turn(struct weft_board *board, struct slot *slots
     return turn;
 }
 
-ALWAYS_INLINE void prefetch_to_write(const char *memory)
-{
-#ifdef __x86_64__ /* where compilers do not assume the instruction, though all processors accept   \
-                     it */
-    __asm__ volatile("prefetchw %0" : : "m"(*memory));
-#else
-    __builtin_prefetch(memory, 1);
-#endif
-}
-
-/* In a run of rounds that all go one way, fetches the notices to come. */
-ALWAYS_INLINE void look_ahead(const struct weft_board *board, bool writes)
+/* A member that only reads, and finds a notice waiting, is behind: later ones are there too. */
+ALWAYS_INLINE void read_ahead(const struct weft_board *board, const struct weft_notice *notice)
 {
     enum { AHEAD = 4 };
     const struct weft_pair *pair = board->pair;
-    const struct slot *slot =
-        &pair->notices[(pair->notice_top + (writes ? -AHEAD - 1U : AHEAD)) % WEFT_NOTICES];
-    if (!writes)
-        __builtin_prefetch(slot->memory);
-    else if (slot->lent_in <= board->closed_by_all)
-        prefetch_to_write(slot->memory);
+    if (atomic_load_explicit(&notice->round, memory_order_relaxed) == board->rounds)
+        __builtin_prefetch(pair->notices[(pair->notice_top + AHEAD) % WEFT_NOTICES].memory);
 }
 
 struct errand {
@@ -100,8 +86,8 @@ ALWAYS_INLINE void run_round(struct weft_board *board, const struct errand *erra
     uint64_t round = ++board->rounds;
     struct turn notices =
         take_turn(board, pair->notices, WEFT_NOTICES, &pair->notice_top, writes, reads);
-    if (writes != reads)
-        look_ahead(board, writes);
+    if (!writes)
+        read_ahead(board, notices.to_read);
     struct turn data = notices;
     if (bytes > sizeof board->own->notices->data)
         data = take_turn(board, pair->buffers, BUFFERS, &pair->buffer_top, writes, reads);
