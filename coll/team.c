@@ -66,10 +66,10 @@ static int node_of(const struct weft_crew *crew, int member)
     return weft_job.node_of[weft_job_rank_of(crew, member)];
 }
 
-static void make_local(struct weft_crew *crew)
+static void place_on_one_node(struct weft_crew *crew)
 {
-    crew->local = true;
-    crew->crowded = weft_node.crowded;
+    crew->local = weft_node.shares_memory;
+    crew->crowded = crew->local && weft_node.crowded;
 }
 
 static void place_on_nodes(struct weft_crew *all)
@@ -103,12 +103,12 @@ static void place_on_nodes(struct weft_crew *all)
 
     if (nodes > 1 && nodes < all->size) {
         form_crew(&layers->node, own_seat, mate_count, mates);
-        make_local(&layers->node);
+        place_on_one_node(&layers->node);
         form_crew(&layers->leaders, own_seat ? -1 : layers->own_node, nodes, leaders);
         all->layers = layers;
     } else {
         if (nodes == 1)
-            make_local(all);
+            place_on_one_node(all);
         free(layers);
     }
     free(mates);
@@ -119,10 +119,10 @@ static void place_on_nodes(struct weft_crew *all)
 void weft_team_place(struct weft_team *team)
 {
     team->placed = true;
-    if (weft_job.node_count > 1 && weft_node.shares_memory)
+    if (weft_job.node_count > 1)
         place_on_nodes(&team->all);
-    else if (weft_node.shares_memory)
-        make_local(&team->all);
+    else
+        place_on_one_node(&team->all);
 }
 
 struct weft_seat weft_seat_of(const struct weft_crew *crew, int member)

@@ -151,19 +151,21 @@ struct cost simulate(const struct machine *machine, const struct weft_collective
                                  .node_of = model->node_of,
                                  .local_size = model->ranks,
                                  .host = "simulation"};
-    weft_node = (struct weft_node){.shares_memory = true, .crowded = model->crowded};
+    weft_node = (struct weft_node){.crowded = model->crowded};
+    int *residents = weft_alloc_zeroed((size_t)model->ranks, sizeof *residents);
     for (int i = 0; i < model->ranks; i++) {
         weft_list_init(&ranks[i].arrived);
         weft_list_init(&ranks[i].posted);
         weft_list_init(&ranks[i].tasks);
         ranks[i].finish.run = finish;
+        residents[model->node_of[i]]++;
         if (model->node_of[i] >= weft_job.node_count)
             weft_job.node_count = model->node_of[i] + 1;
     }
-    weft_node.shares_memory = weft_job.node_count < model->ranks;
 
     for (int i = 0; i < model->ranks; i++) {
         weft_job.rank = i;
+        weft_node.shares_memory = residents[model->node_of[i]] > 1;
         struct weft_team *team = weft_team_create(0, i, model->ranks, NULL);
         ranks[i].call = weft_call_create(team, &parts[i]);
         weft_team_release(team);
@@ -182,6 +184,7 @@ struct cost simulate(const struct machine *machine, const struct weft_collective
         cost.bytes = weft_max(cost.bytes, weft_max(rank->sent, rank->received));
         cost.microseconds = fmax(cost.microseconds, rank->clock_us);
     }
+    free(residents);
     free(awake);
     free(ranks);
     return cost;

@@ -63,3 +63,14 @@ TEST(collectives, conform_on_large_nodes)
     run_ok(120, "mpirun -n 19 %s %s", roomy, tests);
     run_ok(120, "mpirun -n 35 %s", tests);
 }
+
+/* One node has a single rank, and another's ranks are not consecutive. */
+TEST(collectives, conform_on_uneven_nodes)
+{
+    NEED(run(60, "$TEST_SOURCE/test/test-cluster true").status == 0, "the test cluster");
+    write_file("hosts", "node1:3\nnode2:1\nnode3:2\n");
+    run_ok(120,
+           "$TEST_SOURCE/test/test-cluster --nodes 3 bash -ec 'for by in core node; do "
+           "mpirun -f hosts --map-by $by $TEST_BIN/conformance --light collectives operations; "
+           "done'");
+}
