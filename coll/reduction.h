@@ -58,7 +58,7 @@ static inline void weft_combine_tier(const struct weft_reduction *reduction,
 static inline size_t weft_cut_at(const struct weft_reduction *reduction, size_t wanted,
                                  size_t bytes)
 {
-    if (!reduction->unit || bytes <= wanted)
+    if (bytes <= wanted || !reduction->unit)
         return bytes;
     return wanted < reduction->unit ? reduction->unit : wanted - wanted % reduction->unit;
 }
