@@ -47,6 +47,30 @@ __attribute__((noinline)) static int finish_any_kind(MPI_Request *handle,
     return succeeded ? MPI_SUCCESS : weft_recorded_class();
 }
 
+/* Whether a done request succeeded, and has nothing to call. */
+static inline bool is_ordinary(const struct weft_request *request)
+{
+    return (!request->kind || (request->kind->start && !request->kind->conclude)) &&
+           !request->op.cancelled &&
+           (!request->receives || request->op.message_bytes <= request->op.buffer.bytes);
+}
+
+static inline void finish_ordinary(MPI_Request *handle, struct weft_request *request,
+                                   MPI_Status *status)
+{
+    const struct weft_op *op = &request->op;
+    if (request->receives)
+        weft_status_set(status, op->envelope.source, op->envelope.tag, op->message_bytes);
+    else
+        weft_status_set_empty(status);
+    if (request->kind) {
+        request->active = false;
+    } else {
+        *handle = MPI_REQUEST_NULL;
+        weft_request_recycle(request);
+    }
+}
+
 /* Ends a request that is done, inactive or absent, and returns the class of its error. */
 static inline int finish(MPI_Request *handle, struct weft_request *request, MPI_Status *status,
                          struct failure *failure)
@@ -59,20 +83,9 @@ static inline int finish(MPI_Request *handle, struct weft_request *request, MPI_
             *handle = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
     }
-    const struct weft_op *op = &request->op;
-    if (weft_unlikely((request->kind && (request->kind->conclude || !request->kind->start)) ||
-                      op->cancelled || (request->receives && op->message_bytes > op->buffer.bytes)))
+    if (weft_unlikely(!is_ordinary(request)))
         return finish_any_kind(handle, request, status, failure);
-
-    if (request->receives)
-        weft_status_set(status, op->envelope.source, op->envelope.tag, op->message_bytes);
-    else
-        weft_status_set_empty(status);
-    request->active = false;
-    if (!request->kind) {
-        *handle = MPI_REQUEST_NULL;
-        weft_request_recycle(request);
-    }
+    finish_ordinary(handle, request, status);
     return MPI_SUCCESS;
 }
 
@@ -184,10 +197,33 @@ static inline void finish_in_array(MPI_Request *handle, struct weft_request *req
     statuses[slot].MPI_ERROR = class;
 }
 
+/* Finishes requests in order while they are ordinary sends and receives that succeed, in a loop
+ * short enough to keep up with the wire. Returns the first that it did not. */
+static inline int finish_plain(struct request_array array, MPI_Status *statuses)
+{
+    for (int i = 0; i < array.count; i++) {
+        MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
+        if (array.handles[i] == WEFT_REQUEST_DONE) {
+            weft_status_set_empty(status);
+            array.handles[i] = MPI_REQUEST_NULL;
+            continue;
+        }
+        struct weft_request *request = request_at(array, i);
+        if (weft_unlikely(!request || !request->owned || !request->active))
+            return i;
+        if (!request->op.done)
+            weft_wait(&request->op);
+        if (weft_unlikely(!is_ordinary(request)))
+            return i;
+        finish_ordinary(&array.handles[i], request, status);
+    }
+    return array.count;
+}
+
 static int wait_for_all(struct request_array array, MPI_Status *statuses)
 {
     struct failure failure = {0};
-    for (int i = 0; i < array.count; i++) {
+    for (int i = finish_plain(array, statuses); i < array.count; i++) {
         struct weft_request *request;
         if (!weft_check_request(array.handles[i], &request)) {
             failure.happened = true;

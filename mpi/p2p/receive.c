@@ -25,29 +25,67 @@ static const struct weft_request_kind persistent = {restart, weft_route_cancel, 
 #define RECEIVE_PARAMETERS(count_type)                                                             \
     void *buf, count_type count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm
 
+__attribute__((always_inline)) static inline bool may_post_plainly(RECEIVE_PARAMETERS(MPI_Count),
+                                                                   struct weft_route *route)
+{
+    if (!weft_route_is_plain(buf, count, datatype, comm, route) || !weft_nothing_came_early())
+        return false;
+    route->envelope =
+        (struct weft_envelope){route->comm->context, source == MPI_ANY_SOURCE ? WEFT_ANY : source,
+                               tag == MPI_ANY_TAG ? WEFT_ANY : tag};
+    return weft_likely(
+        ((unsigned)source < (unsigned)route->comm->peer_count || source == MPI_ANY_SOURCE) &&
+        (tag >= 0 || tag == MPI_ANY_TAG));
+}
+
+__attribute__((noinline)) static int receive(RECEIVE_PARAMETERS(MPI_Count), MPI_Status *status)
+{
+    WEFT_LOCK_SCOPE;
+    struct weft_route route;
+    if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||
+        !weft_check_status_pointer(status))
+        return weft_raise(route.comm);
+    struct weft_op op;
+    weft_route_receive(&route, &op);
+    return await(&op, route.comm, status);
+}
+
+__attribute__((noinline)) static int ireceive(RECEIVE_PARAMETERS(MPI_Count), MPI_Request *request)
+{
+    WEFT_LOCK_SCOPE;
+    struct weft_route route;
+    if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||
+        !weft_check_pointer(request, "request"))
+        return weft_raise(route.comm);
+    struct weft_request *pending = weft_request_for_op(route.comm, true);
+    *request = weft_request_handle(pending);
+    weft_route_receive(&route, &pending->op);
+    return MPI_SUCCESS;
+}
+
 #define RECEIVE_CALLS(blocking, nonblocking, initializing, count_type)                             \
     WEFT_API(blocking, RECEIVE_PARAMETERS(count_type), MPI_Status *status)                         \
     {                                                                                              \
-        WEFT_ENTER;                                                                                \
+        weft_current_call = #blocking;                                                             \
         struct weft_route route;                                                                   \
-        if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||                \
-            !weft_check_status_pointer(status))                                                    \
-            return weft_raise(route.comm);                                                         \
+        if (!may_post_plainly(buf, count, datatype, source, tag, comm, &route) ||                  \
+            (!status && status != MPI_STATUS_IGNORE))                                              \
+            return receive(buf, count, datatype, source, tag, comm, status);                       \
         struct weft_op op;                                                                         \
-        weft_route_receive(&route, &op);                                                           \
+        weft_recv_quickly(&op, route.envelope, route.data);                                        \
         return await(&op, route.comm, status);                                                     \
     }                                                                                              \
                                                                                                    \
     WEFT_API(nonblocking, RECEIVE_PARAMETERS(count_type), MPI_Request *request)                    \
     {                                                                                              \
-        WEFT_ENTER;                                                                                \
+        weft_current_call = #nonblocking;                                                          \
         struct weft_route route;                                                                   \
-        if (!weft_check_receive(buf, count, datatype, source, tag, comm, &route) ||                \
-            !weft_check_pointer(request, "request"))                                               \
-            return weft_raise(route.comm);                                                         \
+        if (!may_post_plainly(buf, count, datatype, source, tag, comm, &route) || !request ||      \
+            !weft_spare_requests)                                                                  \
+            return ireceive(buf, count, datatype, source, tag, comm, request);                     \
         struct weft_request *pending = weft_request_for_op(route.comm, true);                      \
+        weft_recv_quickly(&pending->op, route.envelope, route.data);                               \
         *request = weft_request_handle(pending);                                                   \
-        weft_route_receive(&route, &pending->op);                                                  \
         return MPI_SUCCESS;                                                                        \
     }                                                                                              \
                                                                                                    \
@@ -70,10 +108,10 @@ RECEIVE_CALLS(MPI_Recv_c, MPI_Irecv_c, MPI_Recv_init_c, MPI_Count)
 static int exchange(const struct weft_route *out, const struct weft_route *in, bool replaces,
                     MPI_Status *status)
 {
-    struct weft_op send, receive;
+    struct weft_op sending, receiving;
     if (weft_route_send_now(out)) {
-        weft_route_receive(in, &receive);
-        return await(&receive, in->comm, status);
+        weft_route_receive(in, &receiving);
+        return await(&receiving, in->comm, status);
     }
     struct weft_buffer data = out->data;
     void *copy = NULL;
@@ -82,11 +120,11 @@ static int exchange(const struct weft_route *out, const struct weft_route *in, b
         weft_pack(&data, 0, copy, data.bytes);
         data = weft_plain_buffer(copy, data.bytes);
     }
-    weft_route_receive(in, &receive);
-    weft_send_start(&send, out->rank, out->envelope, 0, &data, WEFT_SEND_ATTENDED);
-    weft_wait(&send);
+    weft_route_receive(in, &receiving);
+    weft_send_start(&sending, out->rank, out->envelope, 0, &data, WEFT_SEND_ATTENDED);
+    weft_wait(&sending);
     free(copy);
-    return await(&receive, in->comm, status);
+    return await(&receiving, in->comm, status);
 }
 
 #define EXCHANGE_CALLS(name, replacing, count_type)                                                \

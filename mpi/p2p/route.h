@@ -4,6 +4,7 @@
 
 #include "mpi/p2p/request.h"
 #include "mpi/types/datatype.h"
+#include "transports/engine/quick.h"
 
 struct weft_route {
     struct weft_comm *comm;
@@ -64,10 +65,23 @@ weft_check_receive(void *buf, MPI_Count count, MPI_Datatype datatype, int source
            weft_check_source(source, tag, route);
 }
 
+/* Whether a call is of the commonest kind, which needs no lock and can fail no check: if so, gives
+ * its communicator and buffer. Such calls take a path that keeps everything in registers. */
+__attribute__((always_inline)) static inline bool
+weft_route_is_plain(const void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Comm comm,
+                    struct weft_route *route)
+{
+    struct weft_plain_type type = weft_plain_types[weft_number_of(datatype) & 0xff];
+    route->comm = weft_handle_find(&weft_objects[WEFT_COMM], weft_number_of(comm));
+    route->data = weft_plain_buffer(buf, (size_t)count * type.size);
+    return weft_likely(!weft_threaded && route->comm && type.handle == weft_number_of(datatype) &&
+                       (uint64_t)count <= INT32_MAX && weft_is_ordinary_address(buf));
+}
+
 static inline bool weft_route_send_now(const struct weft_route *route)
 {
     return route->rank == MPI_PROC_NULL ||
-           weft_send_now(route->rank, route->envelope, 0, &route->data);
+           weft_send_quickly(route->rank, route->envelope, 0, route->data);
 }
 
 static inline void weft_route_receive(const struct weft_route *route, struct weft_op *op)

@@ -75,25 +75,54 @@ static const struct weft_request_kind persistent[] = {
 #define SEND_PARAMETERS(count_type)                                                                \
     const void *buf, count_type count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm
 
+__attribute__((always_inline)) static inline bool sent_plainly(SEND_PARAMETERS(MPI_Count))
+{
+    struct weft_route route;
+    return weft_route_is_plain(buf, count, datatype, comm, &route) &&
+           weft_likely((unsigned)dest < (unsigned)route.comm->peer_count && tag >= 0) &&
+           weft_send_quickly(route.comm->peers[dest],
+                             (struct weft_envelope){route.comm->context, route.comm->rank, tag}, 0,
+                             route.data);
+}
+
+__attribute__((noinline)) static int send(SEND_PARAMETERS(MPI_Count), enum mode mode)
+{
+    WEFT_LOCK_SCOPE;
+    struct weft_route route;
+    if (!weft_check_send(buf, count, datatype, dest, tag, comm, &route))
+        return weft_raise(route.comm);
+    return leaves_at_once(&route, mode) ? MPI_SUCCESS : send_and_wait(&route, mode);
+}
+
+__attribute__((noinline)) static int isend(SEND_PARAMETERS(MPI_Count), enum mode mode,
+                                           MPI_Request *request)
+{
+    WEFT_LOCK_SCOPE;
+    struct weft_route route;
+    if (!weft_check_send(buf, count, datatype, dest, tag, comm, &route) ||
+        !weft_check_pointer(request, "request"))
+        return weft_raise(route.comm);
+    *request = WEFT_REQUEST_DONE;
+    return leaves_at_once(&route, mode) ? MPI_SUCCESS : send_later(&route, mode, request);
+}
+
 #define SEND_CALLS(blocking, nonblocking, initializing, count_type, mode)                          \
     WEFT_API(blocking, SEND_PARAMETERS(count_type))                                                \
     {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        struct weft_route route;                                                                   \
-        if (!weft_check_send(buf, count, datatype, dest, tag, comm, &route))                       \
-            return weft_raise(route.comm);                                                         \
-        return leaves_at_once(&route, mode) ? MPI_SUCCESS : send_and_wait(&route, mode);           \
+        weft_current_call = #blocking;                                                             \
+        if ((mode) == STANDARD && sent_plainly(buf, count, datatype, dest, tag, comm))             \
+            return MPI_SUCCESS;                                                                    \
+        return send(buf, count, datatype, dest, tag, comm, mode);                                  \
     }                                                                                              \
                                                                                                    \
     WEFT_API(nonblocking, SEND_PARAMETERS(count_type), MPI_Request *request)                       \
     {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        struct weft_route route;                                                                   \
-        if (!weft_check_send(buf, count, datatype, dest, tag, comm, &route) ||                     \
-            !weft_check_pointer(request, "request"))                                               \
-            return weft_raise(route.comm);                                                         \
+        weft_current_call = #nonblocking;                                                          \
+        if ((mode) != STANDARD || !request ||                                                      \
+            !sent_plainly(buf, count, datatype, dest, tag, comm))                                  \
+            return isend(buf, count, datatype, dest, tag, comm, mode, request);                    \
         *request = WEFT_REQUEST_DONE;                                                              \
-        return leaves_at_once(&route, mode) ? MPI_SUCCESS : send_later(&route, mode, request);     \
+        return MPI_SUCCESS;                                                                        \
     }                                                                                              \
                                                                                                    \
     WEFT_API(initializing, SEND_PARAMETERS(count_type), MPI_Request *request)                      \

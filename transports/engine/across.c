@@ -206,12 +206,14 @@ static bool sender_is_silent(struct reading *reading)
 
 static void finish(struct weft_across *across, struct reading *reading)
 {
-    /* Transfers overlap, so one costs the time since the last ended, if that was later. */
+    /* A way leaves the buffers in one cache or another, which the program pays for afterwards. So
+     * the cost is the time since the last transfer ended, unless that was mostly something else. */
     uint64_t now = weft_now_ns();
     if (reading->trial)
-        weft_trial_record(reading->trial, reading->way,
-                          (double)(now - weft_max(reading->began_ns, across->last_end_ns)) /
-                              (double)reading->transfer->bytes);
+        weft_trial_record(
+            reading->trial, reading->way,
+            (double)weft_min(now - across->last_end_ns, 8 * (now - reading->began_ns)) /
+                (double)reading->transfer->bytes);
     across->last_end_ns = now;
     weft_list_remove(&reading->queue);
     weft_transfer_release(reading->transfer);

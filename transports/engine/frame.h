@@ -77,12 +77,14 @@ static inline struct weft_envelope weft_frame_envelope(const struct weft_frame *
     return (struct weft_envelope){le64toh(frame->first), (int32_t)second, (int32_t)(second >> 32)};
 }
 
+enum { WEFT_SHORT_COPY = 32 };
+
 /* memcpy, without the call for the sizes whose latency people measure. */
 static inline void weft_copy_bytes(void *to, const void *from, size_t bytes)
 {
     char *out = to;
     const char *in = from;
-    if (bytes > 32) {
+    if (bytes > WEFT_SHORT_COPY) {
         memcpy(out, in, bytes);
     } else if (bytes > 16) {
         memcpy(out, in, 16);
@@ -100,13 +102,26 @@ static inline void weft_copy_bytes(void *to, const void *from, size_t bytes)
     }
 }
 
+/* For memory that another core or a device reads next. A string move takes whole lines without
+ * fetching them first, and libc turns to it only at several kilobytes. */
+static inline void weft_copy_out(void *to, const void *from, size_t bytes)
+{
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+    if (bytes >= 768) {
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+        return;
+    }
+#endif
+    weft_copy_bytes(to, from, bytes);
+}
+
 static inline void weft_payload_write(void *payload, const struct weft_buffer *from, size_t offset,
                                       size_t bytes)
 {
     if (weft_unlikely(from->layout))
         weft_pack(from, offset, payload, bytes);
     else if (bytes > 0)
-        weft_copy_bytes(payload, (const char *)from->base + offset, bytes);
+        weft_copy_out(payload, (const char *)from->base + offset, bytes);
 }
 
 /* Drops what lies past the end of the buffer: the receive reports the truncation. */

@@ -9,6 +9,7 @@ libcore_la_SOURCES += \
     transports/engine/op.h \
     transports/engine/peer.c transports/engine/peer.h \
     transports/engine/progress.c transports/engine/progress.h \
+    transports/engine/quick.h \
     transports/engine/receive.c transports/engine/receive.h \
     transports/engine/send.c transports/engine/send.h \
     transports/engine/transfer.c transports/engine/transfer.h \

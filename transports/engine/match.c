@@ -1,6 +1,7 @@
 #include "transports/engine/match.h"
 
 #include "transports/engine/index.h"
+#include "transports/engine/node.h"
 
 enum { ANY_SOURCE_BIT = 1, ANY_TAG_BIT = 2 };
 
@@ -9,6 +10,8 @@ struct weft_queues weft_queues = {
     {&weft_queues.indexed_receives, &weft_queues.indexed_receives},
     {&weft_queues.early, &weft_queues.early},
 };
+
+const struct weft_list *const weft_recent_receives = &weft_queues.recent_receives;
 
 static struct weft_index receive_index[WEFT_PATTERNS], early_index[WEFT_PATTERNS];
 static uint64_t receives_indexed;
@@ -50,7 +53,8 @@ static struct weft_op *oldest_indexed_receive(struct weft_envelope message)
 
 struct weft_op *weft_match_receive(struct weft_envelope message)
 {
-    struct weft_op *op = oldest_indexed_receive(message);
+    struct weft_op *op =
+        weft_list_is_empty(&weft_queues.indexed_receives) ? NULL : oldest_indexed_receive(message);
     if (op) {
         weft_match_withdraw(op);
         return op;

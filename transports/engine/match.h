@@ -42,16 +42,13 @@ static inline bool weft_envelope_matches(const struct weft_envelope *wanted,
            (wanted->tag == message.tag || wanted->tag == WEFT_ANY);
 }
 
-/* Takes the oldest receive of all if it matches; NULL says nothing of the others. */
-static inline struct weft_op *weft_match_oldest_receive(struct weft_envelope message)
+/* NULL if there is none, or if it is in the index. */
+static inline struct weft_op *weft_oldest_receive(void)
 {
-    struct weft_op *op = weft_container_of(weft_queues.recent_receives.next, struct weft_op, queue);
     if (weft_list_is_empty(&weft_queues.recent_receives) ||
-        !weft_list_is_empty(&weft_queues.indexed_receives) ||
-        !weft_envelope_matches(&op->envelope, message))
+        !weft_list_is_empty(&weft_queues.indexed_receives))
         return NULL;
-    weft_list_remove(&op->queue);
-    return op;
+    return weft_container_of(weft_queues.recent_receives.next, struct weft_op, queue);
 }
 
 /* Takes the oldest receive that matches, if any. */

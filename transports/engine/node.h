@@ -2,6 +2,7 @@
 #ifndef WEFT_ENGINE_NODE_H
 #define WEFT_ENGINE_NODE_H
 
+#include "runtime/list.h"
 #include "runtime/status.h"
 
 #include <stdatomic.h>
@@ -34,6 +35,10 @@ weft_status weft_node_write(int rank, const void *local, uint64_t remote, size_t
 /* Words that two ranks share, for the engine: each direction of a pair that talks has a few. */
 enum { WEFT_NODE_COUNTERS = 4 };
 _Atomic uint64_t *weft_node_counter(int receiver, int sender, unsigned which);
+
+/* While this is empty, a frame that waits in shared memory is better left there: the program may be
+ * about to post its receive. */
+extern const struct weft_list *const weft_recent_receives;
 
 /* After a store to shared memory that other ranks may be waiting for:
  *     if (weft_node_has_sleepers()) for each of those ranks: weft_node_wake(rank);

@@ -17,8 +17,8 @@ enum {
     MAX_CREDIT = 32 << 20,
     MIN_CREDIT = 1 << 20,
     /* On a node a message goes in pieces, so that copying in overlaps copying out. */
-    PIECES = 4,
-    MIN_PIECE = 4 << 10
+    PIECES = 2,
+    MIN_PIECE = 16 << 10
 };
 
 struct control {

@@ -56,6 +56,16 @@ size_t weft_peer_piece(const struct weft_peer *peer, size_t bytes);
 /* Ends the job: the peer sent what no engine would. */
 _Noreturn void weft_peer_misbehaved(const struct weft_peer *peer, const char *what);
 
+static inline bool weft_peer_has_credit(const struct weft_peer *peer, size_t bytes)
+{
+    return peer->credit >= bytes + WEFT_CREDIT_OVERHEAD;
+}
+
+static inline void weft_peer_spend(struct weft_peer *peer, size_t bytes)
+{
+    peer->credit -= bytes + WEFT_CREDIT_OVERHEAD;
+}
+
 void weft_peer_send_credit(struct weft_peer *peer);
 
 /* This rank no longer holds an eager message of this length. */

@@ -181,18 +181,20 @@ __attribute__((noinline)) static void dispatch(struct weft_peer *peer,
 
 void weft_peer_deliver(struct weft_peer *peer, const void *frame, size_t bytes)
 {
-    /* The usual case is a whole message for the oldest receive. */
+    /* The usual case is a short, whole message that fits the oldest receive. It calls nothing. */
     const struct weft_frame *header = frame;
     size_t rest = bytes - sizeof *header;
-    if (weft_likely(rest <= WEFT_MAX_EAGER_BYTES &&
-                    (uint32_t)le64toh(header->head) == (WEFT_FRAME_EAGER | rest << 8))) {
-        struct weft_arrival arrival = arrival_of(peer, header, rest);
-        struct weft_op *op = weft_match_oldest_receive(arrival.envelope);
-        if (weft_likely(op)) {
-            note_match(op, arrival);
-            accept_eager(peer, op, header + 1, rest);
-            return;
-        }
+    struct weft_op *op = weft_oldest_receive();
+    if (weft_likely(op && rest <= WEFT_SHORT_COPY &&
+                    (uint32_t)le64toh(header->head) == (WEFT_FRAME_EAGER | rest << 8) &&
+                    weft_envelope_matches(&op->envelope, weft_frame_envelope(header)) &&
+                    rest <= op->buffer.bytes && !op->buffer.layout && !op->wakes)) {
+        weft_list_remove(&op->queue);
+        note_match(op, arrival_of(peer, header, rest));
+        op->done = true;
+        weft_copy_bytes(op->buffer.base, header + 1, rest);
+        weft_peer_refund(peer, rest);
+        return;
     }
     dispatch(peer, header, bytes);
 }
@@ -207,7 +209,7 @@ void weft_receive_own(struct weft_peer *self, struct weft_op *send, bool eager)
         accept_own(op, send);
     } else if (eager) {
         struct weft_early *early = keep(arrival, EAGER);
-        self->credit -= arrival.bytes + WEFT_CREDIT_OVERHEAD;
+        weft_peer_spend(self, arrival.bytes);
         weft_payload_write(early->payload, &send->buffer, 0, arrival.bytes);
         early->held = arrival.bytes;
         weft_op_complete(send);

@@ -2,8 +2,8 @@
 #include "transports/engine/send.h"
 
 #include "runtime/job.h"
-#include "transports/engine/match.h"
 #include "transports/engine/paths.h"
+#include "transports/engine/quick.h"
 #include "transports/engine/receive.h"
 #include "transports/engine/transfer.h"
 
@@ -13,26 +13,7 @@ enum { MAX_OFFER_PAYLOAD = 512 };
 bool weft_send_now(int rank, struct weft_envelope envelope, uint32_t signature,
                    const struct weft_buffer *data)
 {
-    struct weft_peer *peer = weft_peers[rank];
-    size_t bytes = data->bytes;
-    if (weft_unlikely(!peer || bytes >= peer->quick_below ||
-                      peer->credit < bytes + WEFT_CREDIT_OVERHEAD))
-        return false;
-
-    struct weft_link *link = peer->link;
-    struct weft_frame *frame = link->ops->reserve(link, sizeof *frame + bytes);
-    if (weft_unlikely(!frame))
-        return false;
-    peer->credit -= bytes + WEFT_CREDIT_OVERHEAD;
-    weft_payload_write(frame + 1, data, 0, bytes);
-    *frame = weft_message_frame(WEFT_FRAME_EAGER, envelope, signature, bytes);
-    link->ops->commit(link, frame, sizeof *frame + bytes);
-    return true;
-}
-
-static bool has_credit(const struct weft_peer *peer, size_t bytes)
-{
-    return peer->credit >= bytes + WEFT_CREDIT_OVERHEAD;
+    return weft_send_quickly(rank, envelope, signature, *data);
 }
 
 /* Each of these two writes one frame if there is room, and takes a finished send off the queue. */
@@ -49,7 +30,7 @@ static bool write_piece(struct weft_peer *peer, struct weft_op *op)
     weft_payload_write(frame + 1, &op->buffer, op->sending.offset, piece);
     if (op->stage == WEFT_OP_QUEUED) {
         op->stage = WEFT_OP_MOVING;
-        peer->credit -= bytes + WEFT_CREDIT_OVERHEAD;
+        weft_peer_spend(peer, bytes);
         *frame = weft_message_frame(WEFT_FRAME_EAGER, op->envelope, op->signature, bytes);
     } else {
         *frame = weft_frame_of(WEFT_FRAME_MORE, 0, 0, 0);
@@ -68,7 +49,7 @@ static bool write_offer(struct weft_peer *peer, struct weft_op *op)
 {
     struct weft_link *link = peer->link;
     size_t bytes = op->buffer.bytes;
-    size_t carried = bytes <= MAX_OFFER_PAYLOAD && has_credit(peer, bytes) ? bytes : 0;
+    size_t carried = bytes <= MAX_OFFER_PAYLOAD && weft_peer_has_credit(peer, bytes) ? bytes : 0;
     size_t frame_bytes = sizeof(struct weft_frame) + sizeof(struct weft_offer_body) + carried;
     struct weft_frame *frame = link->ops->reserve(link, frame_bytes);
     if (!frame)
@@ -78,7 +59,7 @@ static bool write_offer(struct weft_peer *peer, struct weft_op *op)
     op->stage = WEFT_OP_MOVING;
     struct weft_offer_body *body = (struct weft_offer_body *)(frame + 1);
     if (carried > 0) {
-        peer->credit -= carried + WEFT_CREDIT_OVERHEAD;
+        weft_peer_spend(peer, carried);
         weft_payload_write(body + 1, &op->buffer, 0, carried);
     }
     *body = (struct weft_offer_body){
@@ -95,7 +76,7 @@ static bool write_offer(struct weft_peer *peer, struct weft_op *op)
 static bool may_go_eagerly(const struct weft_peer *peer, const struct weft_op *op, size_t limit)
 {
     return !(op->sending.flags & WEFT_SEND_SYNCHRONOUS) && op->buffer.bytes <= limit &&
-           has_credit(peer, op->buffer.bytes);
+           weft_peer_has_credit(peer, op->buffer.bytes);
 }
 
 bool weft_sends_pump(struct weft_peer *peer)

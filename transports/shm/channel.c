@@ -1,0 +1,337 @@
+#include "transports/shm/channel.h"
+
+#include "runtime/job.h"
+#include "runtime/memory.h"
+#include "runtime/message.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    MAX_SHORT_FRAME = WEFT_MAX_RECORD - WEFT_STAMP,
+    LONG_FRAME_LEAD = WEFT_LINE - WEFT_FRAME_HEADER_BYTES, /* puts the payload on a line */
+
+    /* Above its mark, a stamp holds the frame's length and the number of its box, from 1. */
+    MARK_STEP = 4,
+    LENGTH_SHIFT = 32,
+    LENGTH_MASK = 0xffffff,
+    BOX_SHIFT = 56,
+
+    /* Every so many frames one takes the ring, so no stamp there gets old enough to look new. */
+    RING_TURN = 4096,
+
+    BATCH = 64, /* records from one peer before the others get a turn */
+
+    /* Rings shrink as a node's ranks grow, so that a rank's rings together fit a budget. */
+    MIN_RECORDS_RING = 8 << 10,
+    MAX_LONG_RING = 512 << 10,
+    MIN_LONG_RING = 32 << 10,
+    RECORDS_BUDGET = 2 << 20,
+    LONG_BUDGET = 8 << 20,
+    PIECES_PER_RING = 8
+};
+
+/* A pair's memory holds both heads with their records, both long rings, and the boxes. */
+static size_t records_bytes, long_bytes, piece_bytes;
+static size_t head_span, long_span, box_span;
+
+static size_t ring_bytes(size_t budget, size_t least, size_t most)
+{
+    while (most > least && most * (size_t)weft_job.local_size > budget)
+        most /= 2;
+    return most;
+}
+
+static size_t pair_bytes(void)
+{
+    return weft_round_up(2 * (head_span + long_span) + WEFT_MAX_BOXES * box_span,
+                         (size_t)getpagesize());
+}
+
+size_t weft_channels_plan(void)
+{
+    records_bytes = ring_bytes(RECORDS_BUDGET, MIN_RECORDS_RING, WEFT_MAX_RECORDS_RING);
+    long_bytes = ring_bytes(LONG_BUDGET, MIN_LONG_RING, MAX_LONG_RING);
+    piece_bytes = long_bytes / PIECES_PER_RING;
+    box_span = WEFT_SHM_APART + piece_bytes;
+    head_span = weft_round_up(sizeof(struct weft_direction) + records_bytes + WEFT_MAX_RECORD,
+                              (size_t)getpagesize());
+    long_span = weft_round_up(long_bytes + box_span, (size_t)getpagesize());
+    return pair_bytes();
+}
+
+static inline size_t span_of(size_t bytes)
+{
+    return (bytes + WEFT_SHM_APART - 1) & -(size_t)WEFT_SHM_APART;
+}
+
+static inline size_t record_bytes(size_t frame_bytes)
+{
+    return WEFT_STAMP + (frame_bytes > MAX_SHORT_FRAME ? 0 : frame_bytes);
+}
+
+static inline _Atomic uint64_t *stamp_of(const struct weft_ring *records)
+{
+    return (_Atomic uint64_t *)(void *)weft_ring_record(records);
+}
+
+static char *frame_in_box(const struct weft_channel *channel, unsigned box)
+{
+    return channel->mapping + 2 * (head_span + long_span) + (box - 1) * box_span + LONG_FRAME_LEAD;
+}
+
+/* Asks for a line in the state that lets this core write it. */
+static inline void prefetch_to_own(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+static inline const char *line_ahead(const struct weft_ring *ring, size_t bytes)
+{
+    return ring->lines + ((ring->position + bytes) & (ring->bytes - 1));
+}
+
+/* Writing */
+
+__attribute__((noinline)) static void *reserve_long(struct weft_channel *channel, size_t bytes)
+{
+    struct weft_channel_end *out = &channel->out;
+    if (!weft_ring_has_room(&out->records, 2 * (size_t)WEFT_SHM_APART))
+        return NULL;
+    if (channel->boxes_held > 0)
+        return frame_in_box(channel, channel->boxes[channel->boxes_held - 1]);
+    if (!weft_ring_has_room(&out->long_frames, span_of(LONG_FRAME_LEAD + bytes)))
+        return NULL;
+    /* One call costs less than a fault for each page. */
+    if (out->long_frames.position == 0 && long_bytes == MAX_LONG_RING)
+        madvise(out->long_frames.lines, long_bytes, MADV_POPULATE_WRITE);
+    /* The header is written last, and its line can travel meanwhile. */
+    prefetch_to_own(weft_ring_record(&out->long_frames));
+    return weft_ring_record(&out->long_frames) + LONG_FRAME_LEAD;
+}
+
+static void *reserve(struct weft_link *link, size_t bytes)
+{
+    struct weft_channel *channel = weft_container_of(link, struct weft_channel, link);
+    struct weft_channel_end *out = &channel->out;
+    if (channel->notes_held > 0 && WEFT_STAMP + bytes <= WEFT_LINE &&
+        out->mark % (RING_TURN * MARK_STEP) >= MARK_STEP)
+        return (void *)(channel->notes[channel->notes_held - 1] + 1);
+    if (weft_unlikely(bytes > MAX_SHORT_FRAME))
+        return reserve_long(channel, bytes);
+    /* The line after the record must be free too: commit may clear it. */
+    if (!weft_ring_has_room(&out->records, span_of(WEFT_STAMP + bytes) + WEFT_SHM_APART))
+        return NULL;
+    return weft_ring_record(&out->records) + WEFT_STAMP;
+}
+
+__attribute__((noinline)) static void knock(struct weft_channel *channel)
+{
+    struct weft_shm_member *reader = &weft_shm_directory->members[channel->local_rank];
+    atomic_store(&channel->out.shared->watched, true);
+    atomic_fetch_or(&reader->knocks[weft_job.local_rank / 64 % WEFT_SHM_KNOCK_WORDS],
+                    (uint64_t)1 << weft_job.local_rank % 64);
+    atomic_store(&reader->knocked, 1);
+    weft_bell_ring(channel->local_rank);
+}
+
+static inline void publish(struct weft_channel *channel, _Atomic uint64_t *stamp, size_t bytes,
+                           uint64_t box)
+{
+    struct weft_channel_end *out = &channel->out;
+    atomic_store_explicit(stamp, box << BOX_SHIFT | (uint64_t)bytes << LENGTH_SHIFT | out->mark,
+                          memory_order_release);
+    out->mark += MARK_STEP;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (weft_unlikely(!atomic_load_explicit(&out->shared->watched, memory_order_relaxed)))
+        knock(channel);
+}
+
+/* Moves past a record of this length, and gives its stamp. */
+static inline _Atomic uint64_t *close_record(struct weft_channel *channel, size_t bytes)
+{
+    struct weft_ring *records = &channel->out.records;
+    _Atomic uint64_t *stamp = stamp_of(records);
+    size_t span = span_of(bytes);
+    weft_ring_advance(records, span);
+    bool *next_holds_payload = &channel->holds_payload[weft_ring_offset(records) / WEFT_SHM_APART];
+    if (weft_unlikely(*next_holds_payload)) {
+        atomic_store_explicit(stamp_of(records), 0, memory_order_relaxed);
+        *next_holds_payload = false;
+    }
+    /* In a burst, stores would wait for their lines one after another. */
+    if (channel->sent_last)
+        for (size_t at = 0; at < bytes; at += WEFT_LINE)
+            prefetch_to_own(line_ahead(records, (bytes <= WEFT_LINE ? 4 : 2) * span + at));
+    channel->sent_last = true;
+    return stamp;
+}
+
+__attribute__((noinline)) static void commit_several_lines(struct weft_channel *channel,
+                                                           const void *frame, size_t bytes)
+{
+    struct weft_channel_end *out = &channel->out;
+    size_t record = record_bytes(bytes);
+    size_t place = weft_ring_offset(&out->records) / WEFT_SHM_APART;
+    unsigned box = 0;
+    if (frame == weft_ring_record(&out->long_frames) + LONG_FRAME_LEAD)
+        weft_ring_advance(&out->long_frames, span_of(LONG_FRAME_LEAD + bytes));
+    else if (bytes > MAX_SHORT_FRAME)
+        box = channel->boxes[--channel->boxes_held];
+    publish(channel, close_record(channel, record), bytes, box);
+    for (size_t at = WEFT_SHM_APART; at < record; at += WEFT_SHM_APART)
+        channel->holds_payload[++place] = true;
+}
+
+static void commit(struct weft_link *link, void *frame, size_t bytes)
+{
+    struct weft_channel *channel = weft_container_of(link, struct weft_channel, link);
+    _Atomic uint64_t *stamp = (_Atomic uint64_t *)frame - 1;
+    if (weft_unlikely(WEFT_STAMP + bytes > WEFT_LINE)) {
+        commit_several_lines(channel, frame, bytes);
+        return;
+    }
+    if (stamp == stamp_of(&channel->out.records))
+        close_record(channel, WEFT_LINE);
+    else
+        channel->notes_held--;
+    publish(channel, stamp, bytes, 0);
+}
+
+static const struct weft_link_ops link_ops = {.reserve = reserve, .commit = commit};
+
+/* Reading */
+
+static inline void consume(struct weft_channel *channel, struct weft_ring *ring, size_t span)
+{
+    if (weft_ring_consume(ring, span) && weft_node_has_sleepers())
+        weft_bell_ring(channel->local_rank);
+}
+
+__attribute__((noinline)) static void deliver_long(struct weft_channel *channel, size_t bytes,
+                                                   unsigned box)
+{
+    struct weft_ring *ring = &channel->in.long_frames;
+    weft_frame_arrived(&channel->link,
+                       box ? frame_in_box(channel, box) : weft_ring_record(ring) + LONG_FRAME_LEAD,
+                       bytes);
+    if (box)
+        channel->boxes[channel->boxes_held++] = (uint8_t)box;
+    else
+        consume(channel, ring, span_of(LONG_FRAME_LEAD + bytes));
+}
+
+static inline void deliver_record(struct weft_channel *channel, uint64_t stamp)
+{
+    struct weft_ring *records = &channel->in.records;
+    size_t bytes = stamp >> LENGTH_SHIFT & LENGTH_MASK;
+    size_t record = channel->last_record = record_bytes(bytes);
+    channel->in.mark += MARK_STEP;
+    /* A reader that lags behind a stream fetches ahead. */
+    if (++channel->run > 2 && record <= WEFT_SHM_APART)
+        for (size_t at = 0; at < record; at += WEFT_LINE)
+            __builtin_prefetch(line_ahead(records, 2 * (size_t)WEFT_SHM_APART + at));
+    if (weft_unlikely(bytes > MAX_SHORT_FRAME))
+        deliver_long(channel, bytes, (unsigned)(stamp >> BOX_SHIFT));
+    else
+        weft_frame_arrived(&channel->link, weft_ring_record(records) + WEFT_STAMP, bytes);
+    consume(channel, records, span_of(record));
+    channel->sent_last = false;
+}
+
+__attribute__((noinline)) static bool deliver_note(struct weft_channel *channel,
+                                                   _Atomic uint64_t *note, uint64_t stamp)
+{
+    channel->in.mark += MARK_STEP;
+    channel->last_record = 0;
+    channel->sent_last = false;
+    weft_frame_arrived(&channel->link, (const void *)(note + 1), stamp >> LENGTH_SHIFT);
+    /* The engine may have sent a note meanwhile. */
+    if (channel->notes[channel->notes_held] != note) {
+        channel->notes[1] = channel->notes[0];
+        channel->notes[0] = note;
+    }
+    channel->notes_held++;
+    return true;
+}
+
+__attribute__((noinline)) static bool deliver_records(struct weft_channel *channel, uint64_t stamp)
+{
+    struct weft_channel_end *in = &channel->in;
+    for (int left = BATCH; left > 0 && (uint32_t)stamp == in->mark; left--) {
+        deliver_record(channel, stamp);
+        if (weft_list_is_empty(weft_recent_receives) || stamp >> LENGTH_SHIFT > MAX_SHORT_FRAME)
+            break;
+        stamp = atomic_load_explicit(stamp_of(&in->records), memory_order_acquire);
+    }
+    return true;
+}
+
+bool weft_channel_deliver(struct weft_channel *channel)
+{
+    struct weft_channel_end *in = &channel->in;
+    uint64_t stamp = atomic_load_explicit(stamp_of(&in->records), memory_order_acquire);
+    if ((uint32_t)stamp == in->mark)
+        return deliver_records(channel, stamp);
+    channel->run = 0;
+    for (unsigned i = channel->notes_held; i < WEFT_NOTES; i++) {
+        _Atomic uint64_t *note = channel->notes[i];
+            prefetch_to_own((const void *)note);
+        stamp = atomic_load_explicit(note, memory_order_acquire);
+        if ((uint32_t)stamp == in->mark)
+            return deliver_note(channel, note, stamp);
+    }
+    /* A record is often as long as the last, and then its lines can travel together. */
+        for (size_t at = WEFT_LINE; at < channel->last_record; at += WEFT_LINE)
+ __builtin_prefetch(weft_ring_record(&in->records) + at);
+    return false;
+}
+
+/* Opening */
+
+static struct weft_channel_end end_of(char *mapping, unsigned direction)
+{
+    struct weft_direction *shared = (void *)(mapping + direction * head_span);
+    return (struct weft_channel_end){
+        direction << 1 | 1,
+        {(char *)(shared + 1), records_bytes, .consumed = &shared->records_consumed},
+        {mapping + 2 * head_span + direction * long_span, long_bytes,
+         .consumed = &shared->long_consumed},
+        shared,
+    };
+}
+
+struct weft_channel *weft_channel_open(int local_rank)
+{
+    void *mapping;
+    if (weft_node_map(weft_segment_pair(local_rank), pair_bytes(), &mapping) != WEFT_OK)
+        weft_die(1, "%s", weft_reason());
+
+    unsigned direction = local_rank > weft_job.local_rank;
+    struct weft_channel *channel = weft_alloc_zeroed(1, sizeof *channel);
+    channel->mapping = mapping;
+    channel->local_rank = local_rank;
+    channel->out = end_of(mapping, direction);
+    channel->in = end_of(mapping, !direction);
+    channel->notes[0] = channel->out.shared->note;
+    channel->notes[1] = channel->in.shared->note;
+    channel->notes_held = 1;
+    for (unsigned box = 1 + direction; box <= WEFT_MAX_BOXES; box += 2)
+        channel->boxes[channel->boxes_held++] = (uint8_t)box;
+
+    channel->link.ops = &link_ops;
+    channel->link.max_frame = WEFT_FRAME_HEADER_BYTES + piece_bytes;
+    channel->link.eager_limit = long_bytes / 4;
+    return channel;
+}
+
+void weft_channel_close(struct weft_channel *channel)
+{
+    munmap(channel->mapping, pair_bytes());
+    free(channel);
+}
