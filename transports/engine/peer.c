@@ -104,6 +104,8 @@ void weft_peer_pump(struct weft_peer *peer)
     peer->quick_below = 0;
     if (weft_list_is_empty(&peer->sends))
         peer->quick_below = 1 + weft_min(weft_peer_piece(peer, 0), peer->link->eager_limit);
+    if (peer->link->ops->commit_from) /* which saves longer messages a copy */
+        peer->quick_below = weft_min(peer->quick_below, 8 << 10);
     if (moved && has_backlog(peer))
         weft_task_schedule(&peer->pump);
     else if (has_backlog(peer))

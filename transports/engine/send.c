@@ -27,7 +27,6 @@ static bool write_piece(struct weft_peer *peer, struct weft_op *op)
     if (!frame)
         return false;
 
-    weft_payload_write(frame + 1, &op->buffer, op->sending.offset, piece);
     if (op->stage == WEFT_OP_QUEUED) {
         op->stage = WEFT_OP_MOVING;
         weft_peer_spend(peer, bytes);
@@ -35,7 +34,14 @@ static bool write_piece(struct weft_peer *peer, struct weft_op *op)
     } else {
         *frame = weft_frame_of(WEFT_FRAME_MORE, 0, 0, 0);
     }
-    link->ops->commit(link, frame, sizeof *frame + piece);
+    if (link->ops->commit_from && !op->buffer.layout && piece > 0) {
+        link->ops->commit_from(link, frame, sizeof *frame + piece,
+                               (char *)op->buffer.base + op->sending.offset,
+                               op->sending.offset + piece < bytes);
+    } else {
+        weft_payload_write(frame + 1, &op->buffer, op->sending.offset, piece);
+        link->ops->commit(link, frame, sizeof *frame + piece);
+    }
 
     op->sending.offset += piece;
     if (op->sending.offset == bytes) {
