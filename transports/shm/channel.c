@@ -281,14 +281,14 @@ bool weft_channel_deliver(struct weft_channel *channel)
     channel->run = 0;
     for (unsigned i = channel->notes_held; i < WEFT_NOTES; i++) {
         _Atomic uint64_t *note = channel->notes[i];
-            prefetch_to_own((const void *)note);
+        prefetch_to_own((const void *)note);
         stamp = atomic_load_explicit(note, memory_order_acquire);
         if ((uint32_t)stamp == in->mark)
             return deliver_note(channel, note, stamp);
     }
     /* A record is often as long as the last, and then its lines can travel together. */
-        for (size_t at = WEFT_LINE; at < channel->last_record; at += WEFT_LINE)
- __builtin_prefetch(weft_ring_record(&in->records) + at);
+    for (size_t at = WEFT_LINE; at < channel->last_record; at += WEFT_LINE)
+        __builtin_prefetch(weft_ring_record(&in->records) + at);
     return false;
 }
 
