@@ -30,8 +30,7 @@
     X(psm2_mq_isend)                                                                               \
     X(psm2_mq_irecv)                                                                               \
     X(psm2_mq_ipeek)                                                                               \
-    X(psm2_mq_test)                                                                                \
-    X(psm2_mq_cancel)
+    X(psm2_mq_test)
 
 struct weft_psm2_library {
     WEFT_PSM2_CALLS(WEFT_LIBRARY_POINTER)

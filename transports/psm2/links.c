@@ -19,8 +19,9 @@ enum {
     LONGEST_NAP_US = 1000
 };
 
-/* The library runs our handler under its lock, inside any call and on its own thread, where the
- * engine cannot be entered. So frames wait in a queue of blocks with one writer and one reader. */
+/* The library runs our handler under its lock, inside any call and on its own thread. Only inside
+ * our poll can the engine be entered; other frames wait in a queue of blocks, which has one writer
+ * at a time and one reader. */
 struct block {
     _Atomic(struct block *) next;
     atomic_size_t filled;
@@ -45,6 +46,9 @@ static struct {
     int nap_us;
     _Alignas(64) char outgoing[MAX_FRAME];
 } self;
+
+/* While this is set the library's lock may be held, so links are full. */
+static _Thread_local bool delivers_at_once;
 
 __attribute__((cold)) static _Noreturn void die_of(psm2_error_t error)
 {
@@ -78,14 +82,8 @@ static struct block *new_block(void)
     return block;
 }
 
-static int keep_frame(psm2_am_token_t token, psm2_amarg_t *arguments, int argument_count,
-                      void *frame, uint32_t bytes)
+static void keep_frame(psm2_epaddr_t source, const void *frame, size_t bytes)
 {
-    (void)arguments, (void)argument_count;
-    if (weft_unlikely(bytes == 0)) {
-        self.greetings++;
-        return 0;
-    }
     struct block *block = self.writing;
     size_t at = atomic_load_explicit(&block->filled, memory_order_relaxed);
     if (weft_unlikely(at + record_size(bytes) > BLOCK_BYTES)) {
@@ -95,14 +93,36 @@ static int keep_frame(psm2_am_token_t token, psm2_amarg_t *arguments, int argume
         at = 0;
     }
     struct record *record = (void *)&block->records[at];
-    weft_psm2.psm2_am_get_source(token, &record->source);
+    record->source = source;
     record->bytes = bytes;
     memcpy(record->frame, frame, bytes);
     atomic_store_explicit(&block->filled, at + record_size(bytes), memory_order_release);
+}
+
+static bool frames_are_kept(void)
+{
+    struct block *block = self.reading;
+    return self.read_at != atomic_load_explicit(&block->filled, memory_order_relaxed) ||
+           atomic_load_explicit(&block->next, memory_order_relaxed);
+}
+
+static int take_frame(psm2_am_token_t token, psm2_amarg_t *arguments, int argument_count,
+                      void *frame, uint32_t bytes)
+{
+    (void)arguments, (void)argument_count;
+    psm2_epaddr_t source;
+    weft_psm2.psm2_am_get_source(token, &source);
+    struct weft_psm2_link *link = delivers_at_once ? weft_psm2.psm2_epaddr_getctxt(source) : NULL;
+    if (weft_unlikely(bytes == 0))
+        self.greetings++;
+    else if (weft_likely(link && link->up && (uintptr_t)frame % 8 == 0 && !frames_are_kept()))
+        weft_frame_arrived(&link->link, frame, bytes);
+    else
+        keep_frame(source, frame, bytes);
     return 0;
 }
 
-static bool deliver_frames(void)
+static bool deliver_kept_frames(void)
 {
     for (bool any = false;;) {
         struct block *block = self.reading;
@@ -128,7 +148,7 @@ static bool deliver_frames(void)
 static void *reserve(struct weft_link *link, size_t bytes)
 {
     (void)link, (void)bytes;
-    return self.outgoing;
+    return delivers_at_once ? NULL : self.outgoing;
 }
 
 static void commit(struct weft_link *link, void *frame, size_t bytes)
@@ -137,39 +157,32 @@ static void commit(struct weft_link *link, void *frame, size_t bytes)
                                           bytes, PSM2_AM_FLAG_NOREPLY, NULL, NULL));
 }
 
-static psm2_mq_req_t *request_of(struct weft_chunk *chunk)
-{
-    return (psm2_mq_req_t *)chunk->path_state;
-}
-
 /* Tags are in the host's byte order: the library exists for x86-64 alone. */
 static weft_status expect(struct weft_link *link, struct weft_chunk *chunk)
 {
     (void)link;
+    if (delivers_at_once)
+        return WEFT_AGAIN;
+    psm2_mq_req_t request;
     uint64_t tag = ++self.last_tag;
     memcpy(chunk->key.bytes, &tag, sizeof tag);
     check(weft_psm2.psm2_mq_irecv(self.queue, tag, UINT64_MAX, 0, chunk->memory,
-                                  (uint32_t)chunk->bytes, chunk, request_of(chunk)));
+                                  (uint32_t)chunk->bytes, chunk, &request));
     self.chunks_moving++;
     return WEFT_OK;
 }
 
 static weft_status push(struct weft_link *link, struct weft_chunk *chunk)
 {
+    if (delivers_at_once)
+        return WEFT_AGAIN;
+    psm2_mq_req_t request;
     uint64_t tag;
     memcpy(&tag, chunk->key.bytes, sizeof tag);
     check(weft_psm2.psm2_mq_isend(self.queue, link_of(link)->address, 0, tag, chunk->memory,
-                                  (uint32_t)chunk->bytes, chunk, request_of(chunk)));
+                                  (uint32_t)chunk->bytes, chunk, &request));
     self.chunks_moving++;
     return WEFT_OK;
-}
-
-static void withdraw(struct weft_link *link, struct weft_chunk *chunk)
-{
-    (void)link;
-    check(weft_psm2.psm2_mq_cancel(request_of(chunk)));
-    check(weft_psm2.psm2_mq_test(request_of(chunk), NULL));
-    self.chunks_moving--;
 }
 
 /* The library cannot take back a send, so a link cannot be given up and the job go on. */
@@ -179,12 +192,9 @@ static void stop(struct weft_link *link)
     die_of(PSM2_EPID_NETWORK_ERROR);
 }
 
-static const struct weft_link_ops link_ops = {.reserve = reserve,
-                                              .commit = commit,
-                                              .expect = expect,
-                                              .push = push,
-                                              .withdraw = withdraw,
-                                              .stop = stop};
+/* No push is ever declined, so no expect is withdrawn. */
+static const struct weft_link_ops link_ops = {
+    .reserve = reserve, .commit = commit, .expect = expect, .push = push, .stop = stop};
 
 /* Ends on a peek that finds nothing, because that also sends the library's last acknowledgement. */
 static bool finish_chunks(void)
@@ -215,8 +225,11 @@ static bool poll_endpoint(void)
 
 bool weft_psm2_progress(void)
 {
+    delivers_at_once = true;
     bool any = poll_endpoint();
-    any |= deliver_frames();
+    delivers_at_once = false;
+    if (weft_unlikely(frames_are_kept()))
+        any |= deliver_kept_frames();
     if (self.chunks_moving)
         any |= finish_chunks();
     if (any)
@@ -224,9 +237,12 @@ bool weft_psm2_progress(void)
     return any;
 }
 
-/* Nothing announces an arrival, so naps start short and lengthen while it stays quiet. */
+/* Nothing announces an arrival, so naps start short and lengthen while it stays quiet. A chunk
+ * may need polling to move at all. */
 int weft_psm2_arm(void)
 {
+    if (self.chunks_moving)
+        return NAP_STEP_US;
     if (self.nap_us < LONGEST_NAP_US)
         self.nap_us += NAP_STEP_US;
     return self.nap_us;
@@ -259,7 +275,7 @@ void weft_psm2_await_greetings(int count)
 
 psm2_error_t weft_psm2_links_open(psm2_ep_t endpoint, size_t *max_frame)
 {
-    const psm2_am_handler_fn_t handler = keep_frame;
+    const psm2_am_handler_fn_t handler = take_frame;
     struct psm2_am_parameters limits;
     size_t limits_size;
     int index;
