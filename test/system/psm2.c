@@ -56,6 +56,27 @@ FULL_TEST(psm2, conformance_at_each_size)
     passes(900, "", ON_PSM2 " -n 2 $TEST_BIN/conformance --threads");
 }
 
+static void need_benchmarks(void)
+{
+    NEED(run(900, "$TEST_SOURCE/test/peers intel mvapich").status == 0,
+         "IMB and OSU, which test/peers installs with micromamba");
+}
+
+TEST(psm2, some_benchmarks)
+{
+    need_benchmarks();
+    passes(120, "",
+           "$TEST_SOURCE/test/run-benchmarks --short IMB-MPI1 osu_bibw -- " ON_PSM2 " -n 2");
+}
+
+FULL_TEST(psm2, every_benchmark_at_each_size)
+{
+    need_benchmarks();
+    for (int ranks = 2; ranks <= 4; ranks++)
+        passes(1800, "",
+               test_format("$TEST_SOURCE/test/run-benchmarks -- " ON_PSM2 " -n %d", ranks));
+}
+
 TEST(psm2, carries_the_traffic_in_silence)
 {
     struct outcome outcome = passes(30, "", ON_PSM2 " -n 4 fabric_check late");

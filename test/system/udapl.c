@@ -7,6 +7,7 @@
 
 #define ON_UDAPL "mpirun --transports udapl"
 #define TWO_NODES ON_UDAPL " --host node0,node1"
+#define BENCHMARKS "IMB-MPI1 'osu_*'"
 #define ENTRY(name, interface)                                                                     \
     name " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"" interface " 0\" \"\"\n"
 
@@ -30,7 +31,8 @@ static void boot(int seconds, const char *options, const char *script)
                            " $2 up; rdma link add rxe0 type rxe netdev $2\"; }\n%s\n",
                            script));
     run_ok(seconds + 20,
-           "$TEST_SOURCE/test/rdma-vm -t %d -m 1024 -e TEST_BIN -e TEST_SOURCE %s bash script",
+           "$TEST_SOURCE/test/rdma-vm -t %d -m 1024 -e TEST_BIN -e TEST_SOURCE -e TEST_PREFIX %s "
+           "bash script",
            seconds, options);
 }
 
@@ -121,4 +123,75 @@ FULL_TEST(udapl, sixteen_ranks_with_one_node_named_differently)
     struct outcome outcome = passed("sixteen");
     CHECK_CONTAINS(outcome.out, "pairs ok on 16 ranks\n");
     CHECK_STR(outcome.err, "");
+}
+
+/* IMB and OSU are found outside the guests, where they can be installed. */
+static const char *benchmarks(void)
+{
+    struct outcome found = run(900, "found=$($TEST_SOURCE/test/peers intel mvapich) &&"
+                                    " printf -- '--from %%s/bin --from %%s/libexec' $found");
+    NEED(found.status == 0, "IMB and OSU, which test/peers installs with micromamba");
+    return test_format("$TEST_SOURCE/test/run-benchmarks --short %s", found.out);
+}
+
+static void run_suites(int nodes)
+{
+    const char *launcher =
+        test_format(ON_UDAPL " -H 'node[0-%d]' -ppn 2 -n %d", nodes - 1, 2 * nodes);
+    write_file("site.conf", ENTRY("first", "rail0") ENTRY("second", "rail1"));
+    boot(3000, test_format("-n %d", nodes),
+         test_format("export DAT_OVERRIDE=$PWD/site.conf\n"
+                     "step conformance %s $TEST_BIN/conformance --light\n"
+                     "step benchmarks %s " BENCHMARKS " -- %s",
+                     launcher, benchmarks(), launcher));
+    CHECK_CONTAINS(passed("conformance").out, "[  PASSED  ]");
+    passed("benchmarks");
+}
+
+FULL_TEST(udapl, suites_on_two_nodes)
+{
+    run_suites(2);
+}
+
+FULL_TEST(udapl, suites_on_three_nodes)
+{
+    run_suites(3);
+}
+
+FULL_TEST(udapl, suites_on_four_nodes)
+{
+    run_suites(4);
+}
+
+/* Any receive that is not posted in time ends an iWARP connection. */
+FULL_TEST(udapl, iwarp)
+{
+    boot(900, "-n 2 -d siw", "step iwarp " TWO_NODES " $TEST_BIN/conformance --light 'p2p*'");
+    CHECK_CONTAINS(passed("iwarp").out, "[  PASSED  ]");
+}
+
+/* The providers retry for ever on rxe unless told otherwise, and only scm can be told. */
+FULL_TEST(udapl, a_rail_fails_under_traffic)
+{
+    boot(600, "-n 2",
+         "export WEFT_DAT_PROVIDERS=ofa-v2-scm-rail0,ofa-v2-scm-rail1\n"
+         "DAPL_ACK_RETRY=6 DAPL_ACK_TIMER=16 step cut " TWO_NODES " fabric_check until-cut &\n"
+         "until [ -e running ] || [ -e cut.status ]; do sleep 0.2; done\n"
+         "/usr/sbin/tc qdisc add dev rail0 root netem loss 100%; touch cut; wait");
+    struct outcome outcome = passed("cut");
+    CHECK_STR(outcome.out, "until-cut ok on 2 ranks\n");
+    CHECK_EQ(count_of(outcome.err, "a rail has failed"), 1);
+}
+
+FULL_TEST(udapl, little_locked_memory)
+{
+    boot(600, "-n 1",
+         "export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail0\n"
+         "limited() { (ulimit -l $1; setpriv --bounding-set -ipc_lock " ON_UDAPL
+         " -n 2 fabric_check pairs); }\n"
+         "step low limited 512; step none limited 64");
+    CHECK_STR(passed("low").out, "pairs ok on 2 ranks\n");
+    struct outcome outcome = outcome_of("none");
+    CHECK(outcome.status != 0);
+    CHECK_EQ(count_of(outcome.err, "the locked-memory limit is 64 KiB"), 1);
 }
