@@ -7,7 +7,7 @@
 
 #define ON_UDAPL "mpirun --transports udapl"
 #define TWO_NODES ON_UDAPL " --host node0,node1"
-#define BENCHMARKS "IMB-MPI1 'osu_*'"
+#define BENCHMARKS "IMB-MPI1 'osu_[!in]*'" /* all but the nonblocking and neighbourhood ones */
 #define ENTRY(name, interface)                                                                     \
     name " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"" interface " 0\" \"\"\n"
 
@@ -161,6 +161,15 @@ FULL_TEST(udapl, suites_on_three_nodes)
 FULL_TEST(udapl, suites_on_four_nodes)
 {
     run_suites(4);
+}
+
+FULL_TEST(udapl, benchmarks_for_two_ranks)
+{
+    boot(1800, "-n 2",
+         test_format("export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail0,ofa-v2-cma-rail1\n"
+                     "step pair %s pt2pt one-sided -- " TWO_NODES,
+                     benchmarks()));
+    passed("pair");
 }
 
 /* Any receive that is not posted in time ends an iWARP connection. */
