@@ -7,6 +7,9 @@
 #include "mpi/rma/calls.def"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
+
+enum { MOST_AT_ONCE = 256 << 10 };
 
 struct local_arguments {
     const void *address;
@@ -62,7 +65,7 @@ ALWAYS_INLINE bool check_range(const struct weft_window *window, MPI_Aint displa
     const struct weft_target *target = &window->targets[access->rank];
     struct weft_buffer *buffer = &access->target;
     ptrdiff_t place;
-    bool overflows = __builtin_mul_overflow(displacement, (ptrdiff_t)target->unit, &place) |
+    bool overflows = __builtin_mul_overflow(displacement, (ptrdiff_t)target->unit, &place) ||
                      __builtin_add_overflow(place, (ptrdiff_t)buffer->base, &place);
     access->place = (size_t)place;
     buffer->base = weft_displace(target->memory, place);
@@ -81,6 +84,11 @@ ALWAYS_INLINE bool check_range(const struct weft_window *window, MPI_Aint displa
                buffer->bytes, (long)displacement, access->rank, target->bytes, target->unit);
 }
 
+ALWAYS_INLINE bool is_open(const struct weft_window *window, const struct weft_target *target)
+{
+    return window->locked_all || window->fenced || target->epoch != WEFT_EPOCH_NONE;
+}
+
 /* Sets the access's rank, place and target. The target is empty if there is nothing to do. */
 ALWAYS_INLINE bool check_target(struct target_arguments to, struct weft_window **found,
                                 struct weft_window_access *access)
@@ -96,8 +104,7 @@ ALWAYS_INLINE bool check_target(struct target_arguments to, struct weft_window *
     if (!weft_check_target(window, to.rank))
         return false;
     const struct weft_target *target = &window->targets[to.rank];
-    return weft_require(target->epoch != WEFT_EPOCH_NONE || window->locked_all || window->fenced,
-                        MPI_ERR_RMA_SYNC,
+    return weft_require(is_open(window, target), MPI_ERR_RMA_SYNC,
                         "no epoch is open on rank %d. Call MPI_Win_fence, MPI_Win_start, "
                         "MPI_Win_lock or MPI_Win_lock_all first.",
                         to.rank) &&
@@ -142,7 +149,7 @@ ALWAYS_INLINE void copy(const struct weft_buffer *to, const struct weft_buffer *
         weft_move(to->base, from->base, from->bytes);
 }
 
-ALWAYS_INLINE int put(struct local_arguments origin, struct target_arguments to)
+OUT_OF_LINE int put_any(struct local_arguments origin, struct target_arguments to)
 {
     struct weft_window *window;
     struct weft_window_access access;
@@ -151,6 +158,7 @@ ALWAYS_INLINE int put(struct local_arguments origin, struct target_arguments to)
     if (!check_target(to, &window, &access) || !check_local(origin, &access.origin) ||
         !check_room(&access, &access.origin, &access.target))
         return weft_raise_on_window(window);
+    window->stored = true;
     if (access.target.bytes > 0 && is_mapped(window, &access))
         copy(&access.target, &access.origin);
     else if (access.target.bytes > 0)
@@ -158,7 +166,7 @@ ALWAYS_INLINE int put(struct local_arguments origin, struct target_arguments to)
     return conclude(window, &access, to);
 }
 
-ALWAYS_INLINE int get(struct local_arguments result, struct target_arguments from)
+OUT_OF_LINE int get_any(struct local_arguments result, struct target_arguments from)
 {
     struct weft_window *window;
     struct weft_window_access access;
@@ -195,11 +203,11 @@ static void update_in_pieces(struct weft_control *control, const struct weft_win
 
 ALWAYS_INLINE void update(struct weft_window *window, const struct weft_window_access *access)
 {
-    enum { MOST_AT_ONCE = 256 << 10 };
     size_t bytes = access->target.bytes;
     if (weft_unlikely(bytes == 0))
         return;
     struct weft_control *control = window->targets[access->rank].control;
+    window->stored |= access->operation != WEFT_OP_NO_OP;
     if (!control)
         weft_origin_update(window, access);
     else if (weft_unlikely(access->target.layout || access->origin.layout ||
@@ -234,8 +242,8 @@ ALWAYS_INLINE bool check_operation(MPI_Datatype datatype, struct weft_window_acc
 }
 
 /* `result` is NULL for MPI_Accumulate. */
-ALWAYS_INLINE int accumulate(struct local_arguments origin, const struct local_arguments *result,
-                             struct target_arguments to, MPI_Op op)
+OUT_OF_LINE int accumulate_any(struct local_arguments origin, const struct local_arguments *result,
+                               struct target_arguments to, MPI_Op op)
 {
     struct weft_window *window;
     struct weft_window_access access;
@@ -260,6 +268,85 @@ ALWAYS_INLINE int accumulate(struct local_arguments origin, const struct local_a
     return conclude(window, &access, to);
 }
 
+/* The usual access: right, mapped, and with one count of one predefined type on both sides. */
+struct plain_access {
+    struct weft_window *window;
+    struct weft_control *control;
+    struct weft_buffer target;
+};
+
+ALWAYS_INLINE bool is_like_target(struct local_arguments local, struct target_arguments to)
+{
+    return local.datatype == to.datatype && local.count == to.count &&
+           weft_is_ordinary_address(local.address);
+}
+
+ALWAYS_INLINE bool is_plain(struct local_arguments local, struct target_arguments to,
+                            struct plain_access *access)
+{
+    struct weft_window *window =
+        weft_handle_find(&weft_objects[WEFT_WINDOW], weft_number_of(to.win));
+    if (weft_unlikely(to.gives_request || !window || (unsigned)to.rank >= (unsigned)window->size))
+        return false;
+    const struct weft_target *target = &window->targets[to.rank];
+    struct weft_plain_type plain = weft_plain_types[weft_number_of(to.datatype) & 0xff];
+    struct weft_buffer buffer = weft_plain_buffer(NULL, (size_t)to.count * plain.size);
+    size_t place;
+    if (weft_unlikely(!target->memory || plain.handle != weft_number_of(to.datatype) ||
+                      (uint64_t)to.count > INT32_MAX || !is_like_target(local, to) ||
+                      !is_open(window, target) ||
+                      __builtin_mul_overflow((size_t)to.displacement, target->unit, &place) ||
+                      !weft_fits(&buffer, place, target->bytes)))
+        return false;
+    buffer.base = target->memory + place;
+    *access = (struct plain_access){window, target->control, buffer};
+    return true;
+}
+
+ALWAYS_INLINE bool put_plain(struct local_arguments origin, struct target_arguments to)
+{
+    struct plain_access access;
+    if (!is_plain(origin, to, &access))
+        return false;
+    access.window->stored = true;
+    weft_move(access.target.base, origin.address, access.target.bytes);
+    return true;
+}
+
+ALWAYS_INLINE bool get_plain(struct local_arguments result, struct target_arguments from)
+{
+    struct plain_access access;
+    if (!is_plain(result, from, &access))
+        return false;
+    weft_move((void *)result.address, access.target.base, access.target.bytes);
+    return true;
+}
+
+ALWAYS_INLINE bool accumulate_plain(struct local_arguments origin,
+                                    const struct local_arguments *result,
+                                    struct target_arguments to, MPI_Op op)
+{
+    struct plain_access access;
+    enum weft_operation operation = weft_operation_of(op);
+    bool writes = !result || operation != WEFT_OP_NO_OP;
+    if (!is_plain(writes ? origin : *result, to, &access) ||
+        (result && !is_like_target(*result, to)) || (writes && operation >= WEFT_OP_NO_OP) ||
+        access.target.bytes > MOST_AT_ONCE)
+        return false;
+    enum weft_element element = weft_named_types[weft_number_of(to.datatype) & 0xff]->element;
+    if (weft_unlikely(!weft_elements[element].kernels[operation]))
+        return false;
+    access.window->stored |= writes;
+    weft_update(access.control, &access.target,
+                &(struct weft_update){operation, element, 0, access.target.bytes, origin.address,
+                                      result ? (void *)result->address : NULL});
+    return true;
+}
+
+/* A macro, so that the arguments are gathered in memory only for the general case. */
+#define ACCESS(call, ...)                                                                          \
+    (weft_likely(call##_plain(__VA_ARGS__)) ? MPI_SUCCESS : call##_any(__VA_ARGS__))
+
 #define ORIGIN ((struct local_arguments){origin_addr, origin_count, origin_datatype})
 #define RESULT (&(struct local_arguments){result_addr, result_count, result_datatype})
 #define TARGET(gives_request, request)                                                             \
@@ -277,26 +364,26 @@ ALWAYS_INLINE int accumulate(struct local_arguments origin, const struct local_a
              __VA_ARGS__)                                                                          \
     {                                                                                              \
         WEFT_ENTER;                                                                                \
-        return put(ORIGIN, target);                                                                \
+        return ACCESS(put, ORIGIN, target);                                                        \
     }                                                                                              \
     WEFT_API(get_name, LOCAL_PARAMETERS(origin, count_type), TARGET_PARAMETERS(count_type),        \
              __VA_ARGS__)                                                                          \
     {                                                                                              \
         WEFT_ENTER;                                                                                \
-        return get(ORIGIN, target);                                                                \
+        return ACCESS(get, ORIGIN, target);                                                        \
     }                                                                                              \
     WEFT_API(accumulate_name, const LOCAL_PARAMETERS(origin, count_type),                          \
              TARGET_PARAMETERS(count_type), MPI_Op op, __VA_ARGS__)                                \
     {                                                                                              \
         WEFT_ENTER;                                                                                \
-        return accumulate(ORIGIN, NULL, target, op);                                               \
+        return ACCESS(accumulate, ORIGIN, NULL, target, op);                                       \
     }                                                                                              \
     WEFT_API(fetch_name, const LOCAL_PARAMETERS(origin, count_type),                               \
              LOCAL_PARAMETERS(result, count_type), TARGET_PARAMETERS(count_type), MPI_Op op,       \
              __VA_ARGS__)                                                                          \
     {                                                                                              \
         WEFT_ENTER;                                                                                \
-        return accumulate(ORIGIN, RESULT, target, op);                                             \
+        return ACCESS(accumulate, ORIGIN, RESULT, target, op);                                     \
     }
 
 FORM(MPI_Put, MPI_Get, MPI_Accumulate, MPI_Get_accumulate, int, TARGET(false, NULL), MPI_Win win)
@@ -317,9 +404,9 @@ WEFT_API(MPI_Fetch_and_op, const void *origin_addr, void *result_addr, MPI_Datat
          int target_rank, MPI_Aint target_disp, MPI_Op op, MPI_Win win)
 {
     WEFT_ENTER;
-    return accumulate((struct local_arguments){origin_addr, 1, datatype},
-                      &(struct local_arguments){result_addr, 1, datatype},
-                      one_element(target_rank, target_disp, datatype, win), op);
+    return ACCESS(accumulate, (struct local_arguments){origin_addr, 1, datatype},
+                  &(struct local_arguments){result_addr, 1, datatype},
+                  one_element(target_rank, target_disp, datatype, win), op);
 }
 
 WEFT_API(MPI_Compare_and_swap, const void *origin_addr, const void *compare_addr, void *result_addr,

@@ -4,6 +4,7 @@
 #define WEFT_MPI_RMA_CONTROL_H
 
 #include "coll/kernels.h"
+#include "runtime/status.h"
 #include "transports/layout/layout.h"
 
 #include <stdatomic.h>
@@ -48,11 +49,6 @@ static inline size_t weft_operand_bytes(enum weft_operation operation, size_t by
     return operation == WEFT_OP_NO_OP ? 0 : bytes << (operation == WEFT_OP_COMPARE_AND_SWAP);
 }
 
-/* Atomic against every other update under this control. A target with a layout takes at most
- * WEFT_UPDATE_PIECE bytes at a time. */
-void weft_update(struct weft_control *control, const struct weft_buffer *target,
-                 const struct weft_update *update);
-
 /* A word is what one-sided programs move most, and a call would cost more than the move. */
 static inline void weft_move(void *to, const void *from, size_t bytes)
 {
@@ -60,6 +56,52 @@ static inline void weft_move(void *to, const void *from, size_t bytes)
         memmove(to, from, sizeof(uint64_t));
     else
         memmove(to, from, bytes);
+}
+
+static inline bool weft_same_bytes(const void *a, const void *b, size_t bytes)
+{
+    return (bytes == sizeof(uint64_t) ? memcmp(a, b, sizeof(uint64_t)) : memcmp(a, b, bytes)) == 0;
+}
+
+/* Returns whether the values may have changed. */
+static inline __attribute__((always_inline)) bool
+weft_update_values(void *values, bool packed, const struct weft_update *update)
+{
+    const char *operand = update->operand;
+    size_t bytes = update->bytes;
+    if (update->fetched)
+        weft_move(update->fetched, values, bytes);
+    if (update->operation == WEFT_OP_NO_OP)
+        return false;
+    if (update->operation == WEFT_OP_COMPARE_AND_SWAP &&
+        !weft_same_bytes(values, operand + bytes, bytes))
+        return false;
+
+    if (update->operation >= WEFT_OP_REPLACE)
+        weft_move(values, operand, bytes);
+    else if (packed)
+        weft_combine_streams(update->operation, update->element, values, values, operand, bytes);
+    else
+        weft_elements[update->element].kernels[update->operation](values, values, operand, bytes);
+    return true;
+}
+
+void weft_control_await_update(struct weft_control *control);
+void weft_update_through_layout(const struct weft_buffer *target, const struct weft_update *update);
+
+/* Atomic against every other update under this control. A target with a layout takes at most
+ * WEFT_UPDATE_PIECE bytes at a time. */
+static inline __attribute__((always_inline)) void weft_update(struct weft_control *control,
+                                                              const struct weft_buffer *target,
+                                                              const struct weft_update *update)
+{
+    while (weft_unlikely(atomic_exchange_explicit(&control->updating, true, memory_order_acquire)))
+        weft_control_await_update(control);
+    if (weft_unlikely(target->layout))
+        weft_update_through_layout(target, update);
+    else
+        weft_update_values((char *)target->base + update->offset, false, update);
+    atomic_store_explicit(&control->updating, false, memory_order_release);
 }
 
 #endif

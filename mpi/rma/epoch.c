@@ -321,6 +321,17 @@ WEFT_API(MPI_Win_unlock_all, MPI_Win win)
     return conclude(window);
 }
 
+/* Loads are complete once ordered; stores must also have left the processor. */
+static inline void complete_mapped(struct weft_window *window, enum weft_completion where)
+{
+    if (where == WEFT_AT_TARGET && (window->stored || weft_threaded)) {
+        atomic_thread_fence(memory_order_seq_cst);
+        window->stored = false;
+    } else {
+        atomic_thread_fence(memory_order_acq_rel);
+    }
+}
+
 static inline int flush(int rank, MPI_Win win, enum weft_completion where)
 {
     struct weft_window *window;
@@ -336,8 +347,8 @@ static inline int flush(int rank, MPI_Win win, enum weft_completion where)
 
     if (!window->targets[rank].control)
         weft_origin_flush(window, rank, where);
-    else if (where == WEFT_AT_TARGET)
-        atomic_thread_fence(memory_order_seq_cst);
+    else
+        complete_mapped(window, where);
     keep_moving(window);
     return conclude(window);
 }
@@ -351,8 +362,7 @@ static int flush_all(MPI_Win win, enum weft_completion where)
         return weft_raise_on_window(window);
     if (window->channels)
         weft_origin_flush_all(window, where);
-    if (where == WEFT_AT_TARGET)
-        atomic_thread_fence(memory_order_seq_cst);
+    complete_mapped(window, where);
     keep_moving(window);
     return conclude(window);
 }

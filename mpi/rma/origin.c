@@ -87,7 +87,7 @@ static void deliver(struct weft_channel *channel, const struct batch *batch)
 {
     const char *fetched = batch->fetched;
     for (const struct fetch *at = batch->fetches; at < batch->fetches + batch->fetch_count; at++) {
-        weft_unpack(&at->to, at->offset, fetched, at->bytes);
+        weft_unpack_inline(&at->to, at->offset, fetched, at->bytes);
         weft_layout_release(at->to.layout);
         fetched += at->bytes;
     }
@@ -173,11 +173,12 @@ static void await(struct weft_channel *channel, uint64_t batch)
 }
 
 /* Adds a record, in the host's byte order, and returns where its payload goes. */
-static inline void *append(struct weft_channel *channel, struct weft_record record,
-                           const struct weft_buffer *result)
+static inline __attribute__((always_inline)) void *
+append(struct weft_channel *channel, struct weft_record record, const struct weft_buffer *result)
 {
-    size_t payload_bytes = weft_payload_bytes(record.kind, record.operation, record.bytes);
-    size_t bytes = weft_record_bytes(payload_bytes);
+    if (record.bytes != record.total)
+        record.flags |= WEFT_RECORD_IS_PIECE;
+    size_t bytes = weft_record_bytes(&record);
     struct batch *batch = channel->open;
     if (!batch || batch->bytes + bytes > WEFT_BATCH_BYTES ||
         (result && (batch->reply_bytes + record.bytes > WEFT_BATCH_BYTES ||
@@ -195,12 +196,17 @@ static inline void *append(struct weft_channel *channel, struct weft_record reco
     struct weft_record *added = (struct weft_record *)(batch->records + batch->bytes);
     batch->bytes += bytes;
     memset(batch->records + batch->bytes - 8, 0, 8); /* the padding */
-    record.bytes = htole32(record.bytes);
-    record.place = htole64(record.place);
-    record.total = htole64(record.total);
-    record.offset = htole64(record.offset);
-    *added = record;
-    return added + 1;
+    added->kind = record.kind;
+    added->operation = record.operation;
+    added->element = record.element;
+    added->flags = record.flags;
+    added->bytes = htole32(record.bytes);
+    added->place = htole64(record.place);
+    if (record.flags & WEFT_RECORD_IS_PIECE) {
+        added->total = htole64(record.total);
+        added->offset = htole64(record.offset);
+    }
+    return (char *)added + weft_header_bytes(record.flags);
 }
 
 static void send_layout(struct weft_channel *channel, struct weft_layout *layout)
@@ -221,8 +227,9 @@ static void send_layout(struct weft_channel *channel, struct weft_layout *layout
 
 /* Adds the record of a piece of an access. It waits only first, so no other thread comes between
  * the layout, the record and its payload. */
-static inline void *add_piece(struct weft_channel *channel, const struct weft_window_access *access,
-                              enum weft_record_kind kind, size_t offset, size_t bytes)
+static inline __attribute__((always_inline)) void *
+add_piece(struct weft_channel *channel, const struct weft_window_access *access,
+          enum weft_record_kind kind, size_t offset, size_t bytes)
 {
     if (weft_unlikely(channel->opened - channel->retired > MOST_UNANSWERED))
         await(channel, channel->opened - MOST_UNANSWERED / 2);
@@ -232,7 +239,8 @@ static inline void *add_piece(struct weft_channel *channel, const struct weft_wi
     bool fetches = kind == WEFT_RECORD_GET || kind == WEFT_RECORD_FETCHING_UPDATE;
     return append(channel,
                   (struct weft_record){(uint8_t)kind, (uint8_t)access->operation,
-                                       (uint8_t)access->element, layout != NULL, (uint32_t)bytes,
+                                       (uint8_t)access->element,
+                                       layout ? WEFT_RECORD_HAS_LAYOUT : 0, (uint32_t)bytes,
                                        access->place, access->target.bytes, offset},
                   fetches ? &access->result : NULL);
 }
@@ -255,14 +263,6 @@ static void start_long_access(struct weft_channel *channel, const struct weft_wi
     wake_when_done(&batch->long_access, &channel->retirer);
 }
 
-static inline void pack(const struct weft_buffer *from, size_t offset, void *to, size_t bytes)
-{
-    if (weft_unlikely(from->layout))
-        weft_pack(from, offset, to, bytes);
-    else if (bytes > 0)
-        weft_move(to, (const char *)from->base + offset, bytes);
-}
-
 void weft_origin_put(struct weft_window *window, const struct weft_window_access *access)
 {
     struct weft_channel *channel = channel_to(window, access->rank);
@@ -270,7 +270,8 @@ void weft_origin_put(struct weft_window *window, const struct weft_window_access
     if (bytes > WEFT_INLINE_BYTES)
         start_long_access(channel, access, WEFT_RECORD_LONG_PUT);
     else
-        pack(&access->origin, 0, add_piece(channel, access, WEFT_RECORD_PUT, 0, bytes), bytes);
+        weft_pack_inline(&access->origin, 0, add_piece(channel, access, WEFT_RECORD_PUT, 0, bytes),
+                         bytes);
 }
 
 void weft_origin_get(struct weft_window *window, const struct weft_window_access *access)
@@ -288,8 +289,8 @@ void weft_origin_update(struct weft_window *window, const struct weft_window_acc
     enum weft_record_kind kind = access->fetches ? WEFT_RECORD_FETCHING_UPDATE : WEFT_RECORD_UPDATE;
     for (size_t offset = 0; offset < access->target.bytes; offset += WEFT_UPDATE_PIECE) {
         size_t bytes = weft_min(access->target.bytes - offset, WEFT_UPDATE_PIECE);
-        pack(&access->origin, offset, add_piece(channel, access, kind, offset, bytes),
-             weft_operand_bytes(access->operation, bytes));
+        weft_pack_inline(&access->origin, offset, add_piece(channel, access, kind, offset, bytes),
+                         weft_operand_bytes(access->operation, bytes));
     }
 }
 

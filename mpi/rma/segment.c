@@ -11,6 +11,21 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+/* The last short segment stays mapped, and reserved by its owner, for the next window of its
+ * length: pages cost far more to map and to fault in than all else in making a window. Its controls
+ * are back at zero. A mapping shows whatever its place holds, also once that has been reserved
+ * anew. */
+enum { LONGEST_SPARE = 1 << 20 };
+static struct weft_window_segment spare;
+
+static void drop(const struct weft_window_segment *segment)
+{
+    if (segment->start)
+        munmap(segment->start, segment->bytes);
+    if (segment->reserved_here)
+        weft_node_release(segment->place, segment->bytes);
+}
+
 static bool allocates(const struct weft_window *window)
 {
     return window->flavor == MPI_WIN_FLAVOR_ALLOCATE || window->flavor == MPI_WIN_FLAVOR_SHARED;
@@ -71,28 +86,42 @@ static bool take_from_heap(struct weft_window *window)
     return true;
 }
 
+static bool reserve(struct weft_window_segment *segment)
+{
+    if (spare.reserved_here && spare.bytes == segment->bytes) {
+        segment->place = spare.place;
+        spare.reserved_here = false;
+    } else if (!weft_check_status(weft_node_reserve(segment->bytes, &segment->place))) {
+        return false;
+    }
+    return segment->reserved_here = true;
+}
+
+static bool map(struct weft_window_segment *segment)
+{
+    if (!spare.start || spare.place != segment->place || spare.bytes != segment->bytes)
+        return weft_check_status(weft_node_map(segment->place, segment->bytes, &segment->start));
+    segment->start = spare.start;
+    spare.start = NULL;
+    return true;
+}
+
 /* The node's first rank reserves the segment. Every rank of the window takes part. */
 static bool share(struct weft_window *window, struct weft_team *team, int first_mate, bool possible)
 {
-    uint64_t place = UINT64_MAX;
-    if (possible && window->segment.shared && first_mate == window->comm->rank) {
-        possible = weft_check_status(weft_node_reserve(window->segment.bytes, &place));
-        window->segment.reserved_here = possible;
-    }
+    struct weft_window_segment *segment = &window->segment;
+    if (possible && segment->shared && first_mate == window->comm->rank)
+        possible = reserve(segment);
+    uint64_t place = segment->reserved_here ? segment->place : UINT64_MAX;
     uint64_t *places = weft_alloc((size_t)window->size * sizeof *places);
     weft_allgather(team, weft_plain_buffer(&place, sizeof place), places);
-    window->segment.place = places[first_mate];
+    segment->place = places[first_mate];
     free(places);
-    if (!possible || !window->segment.shared)
+    if (!possible || !segment->shared)
         return possible;
-
-    void *start = NULL;
-    possible =
-        weft_require(window->segment.place != UINT64_MAX, MPI_ERR_NO_MEM,
-                     "rank %d could not reserve the window's memory.", first_mate) &&
-        weft_check_status(weft_node_map(window->segment.place, window->segment.bytes, &start));
-    window->segment.start = start;
-    return possible;
+    return weft_require(segment->place != UINT64_MAX, MPI_ERR_NO_MEM,
+                        "rank %d could not reserve the window's memory.", first_mate) &&
+           map(segment);
 }
 
 static bool all_succeeded(struct weft_team *team, bool succeeded)
@@ -129,10 +158,12 @@ bool weft_window_map(struct weft_window *window, struct weft_team *team, bool co
 
 void weft_window_unmap(struct weft_window *window)
 {
-    if (!window->segment.shared)
+    if (!window->segment.shared) {
         free(window->segment.start);
-    else if (window->segment.start)
-        munmap(window->segment.start, window->segment.bytes);
-    if (window->segment.reserved_here)
-        weft_node_release(window->segment.place, window->segment.bytes);
+    } else if (window->segment.bytes > LONGEST_SPARE) {
+        drop(&window->segment);
+    } else {
+        drop(&spare);
+        spare = window->segment;
+    }
 }

@@ -111,7 +111,8 @@ static struct weft_buffer target_of(const struct visitor *visitor, const struct 
     const struct weft_window *window = reply->window;
     const struct weft_target *own = weft_own_target(window);
     struct weft_buffer target = {weft_displace(own->memory, (ptrdiff_t)record->place),
-                                 record->total, record->has_layout ? visitor->layout : NULL};
+                                 record->total,
+                                 record->flags & WEFT_RECORD_HAS_LAYOUT ? visitor->layout : NULL};
     size_t bytes = record->kind >= WEFT_RECORD_LONG_PUT ? record->total : record->bytes;
     require_sense(bytes <= record->total && record->offset <= record->total - bytes, reply);
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC
@@ -135,9 +136,9 @@ static void serve_short(const struct weft_record *record, const void *payload,
         if (fetched)
             memset(fetched, 0, record->bytes);
     } else if (record->kind == WEFT_RECORD_PUT) {
-        weft_unpack(target, record->offset, payload, record->bytes);
+        weft_unpack_inline(target, record->offset, payload, record->bytes);
     } else if (record->kind == WEFT_RECORD_GET) {
-        weft_pack(target, record->offset, fetched, record->bytes);
+        weft_pack_inline(target, record->offset, fetched, record->bytes);
     } else {
         require_sense(record->element < WEFT_ELEMENT_COUNT &&
                           (record->operation >= WEFT_OP_REPLACE ||
@@ -149,25 +150,33 @@ static void serve_short(const struct weft_record *record, const void *payload,
     }
 }
 
+static struct weft_record read_record(const void *at, size_t room, const struct reply *reply)
+{
+    const struct weft_record *sent = at;
+    require_sense(room >= weft_header_bytes(0) && room >= weft_header_bytes(sent->flags), reply);
+    bool is_piece = sent->flags & WEFT_RECORD_IS_PIECE;
+    struct weft_record record = {sent->kind,
+                                 sent->operation,
+                                 sent->element,
+                                 sent->flags,
+                                 le32toh(sent->bytes),
+                                 le64toh(sent->place),
+                                 is_piece ? le64toh(sent->total) : le32toh(sent->bytes),
+                                 is_piece ? le64toh(sent->offset) : 0};
+    require_sense(record.kind <= WEFT_RECORD_LAYOUT && record.bytes <= WEFT_UPDATE_PIECE &&
+                      weft_record_bytes(&record) <= room,
+                  reply);
+    return record;
+}
+
 /* Returns whether the reply is still for the caller to send. */
 static bool serve_records(struct visitor *visitor, const char *at, const char *end,
                           struct reply *reply)
 {
     while (at < end) {
-        struct weft_record record;
-        require_sense((size_t)(end - at) >= sizeof record, reply);
-        record = *(const struct weft_record *)at;
-        record.bytes = le32toh(record.bytes);
-        record.place = le64toh(record.place);
-        record.total = le64toh(record.total);
-        record.offset = le64toh(record.offset);
-        const char *payload = at + sizeof record;
-        size_t bytes =
-            weft_record_bytes(weft_payload_bytes(record.kind, record.operation, record.bytes));
-        require_sense(record.kind <= WEFT_RECORD_LAYOUT && record.bytes <= WEFT_UPDATE_PIECE &&
-                          bytes <= (size_t)(end - at),
-                      reply);
-        at += bytes;
+        struct weft_record record = read_record(at, (size_t)(end - at), reply);
+        const char *payload = at + weft_header_bytes(record.flags);
+        at += weft_record_bytes(&record);
         if (record.kind == WEFT_RECORD_LAYOUT) {
             take_layout_piece(visitor, &record, payload, reply);
             continue;

@@ -35,6 +35,14 @@ struct weft_region {
     uintptr_t start, end;
 };
 
+/* The node's controls and allocated memory; or this rank's alone, from the heap. */
+struct weft_window_segment {
+    void *start;
+    size_t bytes;
+    uint64_t place;
+    bool shared, reserved_here;
+};
+
 enum { WEFT_WINDOW_HINTS = 6 };
 
 struct weft_window {
@@ -46,6 +54,7 @@ struct weft_window {
     bool locks_lazily;  /* and a target that is not mapped is locked by its first batch */
     bool all_mapped;    /* so nothing is served, on any rank */
     int locked_targets; /* by MPI_Win_lock */
+    bool stored;        /* to mapped memory, since the last flush */
     unsigned calls;     /* paces progress in loops that need none themselves */
     struct weft_partners started, posted;
     struct weft_comm *comm; /* private */
@@ -54,13 +63,7 @@ struct weft_window {
     MPI_Aint bytes;
     char *hints[WEFT_WINDOW_HINTS];
 
-    /* The node's controls and allocated memory; or this rank's alone, from the heap. */
-    struct {
-        char *start;
-        size_t bytes;
-        uint64_t place;
-        bool shared, reserved_here;
-    } segment;
+    struct weft_window_segment segment;
 
     struct weft_region *regions; /* attached, ascending */
     size_t region_count;

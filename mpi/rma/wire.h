@@ -42,13 +42,22 @@ enum weft_record_kind {
 };
 
 /* Little-endian, and followed by its payload, padded to 8 bytes. It works on `bytes` from `offset`
- * of the stream of a buffer of `total` bytes, which lies at `place` in the window. */
+ * of the stream of a buffer of `total` bytes, which lies at `place` in the window. One that works
+ * on its whole buffer ends before `total`, so that an access to a word fits in one cache line. */
 struct weft_record {
     uint8_t kind, operation, element;
-    uint8_t has_layout;
+    uint8_t flags;
     uint32_t bytes;
     uint64_t place, total, offset;
 };
+
+enum { WEFT_RECORD_HAS_LAYOUT = 1, WEFT_RECORD_IS_PIECE = 2 };
+
+static inline size_t weft_header_bytes(unsigned flags)
+{
+    return flags & WEFT_RECORD_IS_PIECE ? sizeof(struct weft_record)
+                                        : offsetof(struct weft_record, total);
+}
 
 static inline size_t weft_payload_bytes(enum weft_record_kind kind, enum weft_operation operation,
                                         size_t bytes)
@@ -58,9 +67,28 @@ static inline size_t weft_payload_bytes(enum weft_record_kind kind, enum weft_op
     return kind == WEFT_RECORD_PUT || kind == WEFT_RECORD_LAYOUT ? bytes : 0;
 }
 
-static inline size_t weft_record_bytes(size_t payload_bytes)
+static inline size_t weft_record_bytes(const struct weft_record *record)
 {
-    return sizeof(struct weft_record) + (payload_bytes + 7) / 8 * 8;
+    size_t payload_bytes = weft_payload_bytes(record->kind, record->operation, record->bytes);
+    return weft_header_bytes(record->flags) + (payload_bytes + 7) / 8 * 8;
+}
+
+static inline void weft_pack_inline(const struct weft_buffer *from, size_t offset, void *to,
+                                    size_t bytes)
+{
+    if (weft_unlikely(from->layout))
+        weft_pack(from, offset, to, bytes);
+    else if (bytes > 0)
+        weft_move(to, (const char *)from->base + offset, bytes);
+}
+
+static inline void weft_unpack_inline(const struct weft_buffer *to, size_t offset, const void *from,
+                                      size_t bytes)
+{
+    if (weft_unlikely(to->layout))
+        weft_unpack(to, offset, from, bytes);
+    else
+        weft_move((char *)to->base + offset, from, bytes);
 }
 
 static inline struct weft_envelope weft_window_envelope(const struct weft_window *window,

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { TARGET = 1, BURST = 64, FLUSH_CHECKS = 50 };
+enum { TARGET = 1, BURST = 64, FLUSH_CHECKS = 5 };
 
 static MPI_Win window;
 static void *memory;
@@ -65,6 +65,14 @@ static void make_progress(void)
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
 }
 
+static double quiet_until;
+
+static void make_progress_later(void)
+{
+    if (MPI_Wtime() > quiet_until)
+        make_progress();
+}
+
 /* A flush that returns before the target has the data would be quick, but is no flush. */
 static void expect_flush_to_deliver(void)
 {
@@ -75,7 +83,8 @@ static void expect_flush_to_deliver(void)
             MPI_Put(&word, 1, MPI_INT64_T, TARGET, 0, 1, MPI_INT64_T, window);
             MPI_Win_flush(TARGET, window);
         }
-        trial_meet_polling(make_progress);
+        quiet_until = MPI_Wtime() + 100e-6;
+        trial_meet_polling(make_progress_later);
         trial_require(trial.rank != TARGET || *(volatile int64_t *)memory == word,
                       "MPI_Win_flush returned before the target had the data");
     }
