@@ -6,10 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* All zeros prefers way 0, and starts with a trial. */
+/* All zeros starts with a trial. Way 0 wins a tie. */
 struct weft_trial {
     unsigned preferred;
-    unsigned picks, rest; /* since this trial began; and between it and the next */
+    unsigned picks, rest; /* since this trial began; and from its start to the next */
     unsigned samples;
     double cost[2]; /* the least that each way took in this trial */
 };
