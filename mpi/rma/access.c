@@ -141,28 +141,47 @@ ALWAYS_INLINE int conclude(struct weft_window *window, const struct weft_window_
     return MPI_SUCCESS;
 }
 
-ALWAYS_INLINE void copy(const struct weft_buffer *to, const struct weft_buffer *from)
+/* Calls are given copies here and below, which lets the usual access stay in registers. */
+ALWAYS_INLINE void copy(struct weft_buffer to, struct weft_buffer from)
 {
-    if (weft_unlikely(to->layout || from->layout))
-        weft_buffer_copy(to, from, from->bytes);
+    if (weft_unlikely(to.layout || from.layout))
+        weft_buffer_copy(&to, &from, from.bytes);
     else
-        weft_move(to->base, from->base, from->bytes);
+        weft_move(to.base, from.base, from.bytes);
+}
+
+ALWAYS_INLINE void put(struct weft_window *window, const struct weft_window_access *access)
+{
+    if (is_mapped(window, access)) {
+        window->stored = true;
+        copy(access->target, access->origin);
+    } else {
+        weft_origin_put(window,
+                        &(struct weft_window_access){access->rank, access->place, access->target,
+                                                     .origin = access->origin});
+    }
+}
+
+ALWAYS_INLINE void get(struct weft_window *window, const struct weft_window_access *access)
+{
+    if (is_mapped(window, access))
+        copy(access->result, access->target);
+    else
+        weft_origin_get(window,
+                        &(struct weft_window_access){access->rank, access->place, access->target,
+                                                     .result = access->result});
 }
 
 OUT_OF_LINE int put_any(struct local_arguments origin, struct target_arguments to)
 {
     struct weft_window *window;
     struct weft_window_access access;
-    access.operation = WEFT_OP_REPLACE;
-    access.element = WEFT_ELEMENT_NONE;
+
     if (!check_target(to, &window, &access) || !check_local(origin, &access.origin) ||
         !check_room(&access, &access.origin, &access.target))
         return weft_raise_on_window(window);
-    window->stored = true;
-    if (access.target.bytes > 0 && is_mapped(window, &access))
-        copy(&access.target, &access.origin);
-    else if (access.target.bytes > 0)
-        weft_origin_put(window, &access);
+    if (access.target.bytes > 0)
+        put(window, &access);
     return conclude(window, &access, to);
 }
 
@@ -170,15 +189,12 @@ OUT_OF_LINE int get_any(struct local_arguments result, struct target_arguments f
 {
     struct weft_window *window;
     struct weft_window_access access;
-    access.operation = WEFT_OP_NO_OP;
-    access.element = WEFT_ELEMENT_NONE;
+
     if (!check_target(from, &window, &access) || !check_local(result, &access.result) ||
         !check_room(&access, &access.target, &access.result))
         return weft_raise_on_window(window);
-    if (access.target.bytes > 0 && is_mapped(window, &access))
-        copy(&access.result, &access.target);
-    else if (access.target.bytes > 0)
-        weft_origin_get(window, &access);
+    if (access.target.bytes > 0)
+        get(window, &access);
     return conclude(window, &access, from);
 }
 
@@ -208,11 +224,12 @@ ALWAYS_INLINE void update(struct weft_window *window, const struct weft_window_a
         return;
     struct weft_control *control = window->targets[access->rank].control;
     window->stored |= access->operation != WEFT_OP_NO_OP;
+    struct weft_window_access copied;
     if (!control)
-        weft_origin_update(window, access);
+        weft_origin_update(window, (copied = *access, &copied));
     else if (weft_unlikely(access->target.layout || access->origin.layout ||
                            access->result.layout || bytes > MOST_AT_ONCE))
-        update_in_pieces(control, access);
+        update_in_pieces(control, (copied = *access, &copied));
     else
         weft_update(control, &access->target,
                     &(struct weft_update){access->operation, access->element, 0, bytes,
@@ -268,57 +285,56 @@ OUT_OF_LINE int accumulate_any(struct local_arguments origin, const struct local
     return conclude(window, &access, to);
 }
 
-/* The usual access: right, mapped, and with one count of one predefined type on both sides. */
-struct plain_access {
-    struct weft_window *window;
-    struct weft_control *control;
-    struct weft_buffer target;
-};
-
 ALWAYS_INLINE bool is_like_target(struct local_arguments local, struct target_arguments to)
 {
     return local.datatype == to.datatype && local.count == to.count &&
            weft_is_ordinary_address(local.address);
 }
 
-ALWAYS_INLINE bool is_plain(struct local_arguments local, struct target_arguments to,
-                            struct plain_access *access)
+/* Passes the usual access, which is right and has one count of one predefined type on both sides.
+ * Sets rank, place and target. */
+ALWAYS_INLINE struct weft_window *plain_window(struct local_arguments local,
+                                               struct target_arguments to,
+                                               struct weft_window_access *access)
 {
     struct weft_window *window =
         weft_handle_find(&weft_objects[WEFT_WINDOW], weft_number_of(to.win));
     if (weft_unlikely(to.gives_request || !window || (unsigned)to.rank >= (unsigned)window->size))
-        return false;
+        return NULL;
     const struct weft_target *target = &window->targets[to.rank];
     struct weft_plain_type plain = weft_plain_types[weft_number_of(to.datatype) & 0xff];
-    struct weft_buffer buffer = weft_plain_buffer(NULL, (size_t)to.count * plain.size);
-    size_t place;
-    if (weft_unlikely(!target->memory || plain.handle != weft_number_of(to.datatype) ||
-                      (uint64_t)to.count > INT32_MAX || !is_like_target(local, to) ||
-                      !is_open(window, target) ||
-                      __builtin_mul_overflow((size_t)to.displacement, target->unit, &place) ||
-                      !weft_fits(&buffer, place, target->bytes)))
-        return false;
-    buffer.base = target->memory + place;
-    *access = (struct plain_access){window, target->control, buffer};
-    return true;
+    access->rank = to.rank;
+    access->target = weft_plain_buffer(NULL, (size_t)to.count * plain.size);
+    if (weft_unlikely(
+            plain.handle != weft_number_of(to.datatype) || (uint64_t)to.count > INT32_MAX ||
+            access->target.bytes == 0 || !is_like_target(local, to) || !is_open(window, target) ||
+            target->swaps_bytes ||
+            __builtin_mul_overflow((size_t)to.displacement, target->unit, &access->place) ||
+            !weft_fits(&access->target, access->place, target->bytes)))
+        return NULL;
+    access->target.base = weft_displace(target->memory, (ptrdiff_t)access->place);
+    return window;
 }
 
 ALWAYS_INLINE bool put_plain(struct local_arguments origin, struct target_arguments to)
 {
-    struct plain_access access;
-    if (!is_plain(origin, to, &access))
+    struct weft_window_access access;
+    struct weft_window *window = plain_window(origin, to, &access);
+    if (!window)
         return false;
-    access.window->stored = true;
-    weft_move(access.target.base, origin.address, access.target.bytes);
+    access.origin = weft_plain_buffer(origin.address, access.target.bytes);
+    put(window, &access);
     return true;
 }
 
 ALWAYS_INLINE bool get_plain(struct local_arguments result, struct target_arguments from)
 {
-    struct plain_access access;
-    if (!is_plain(result, from, &access))
+    struct weft_window_access access;
+    struct weft_window *window = plain_window(result, from, &access);
+    if (!window)
         return false;
-    weft_move((void *)result.address, access.target.base, access.target.bytes);
+    access.result = weft_plain_buffer(result.address, access.target.bytes);
+    get(window, &access);
     return true;
 }
 
@@ -326,20 +342,20 @@ ALWAYS_INLINE bool accumulate_plain(struct local_arguments origin,
                                     const struct local_arguments *result,
                                     struct target_arguments to, MPI_Op op)
 {
-    struct plain_access access;
-    enum weft_operation operation = weft_operation_of(op);
-    bool writes = !result || operation != WEFT_OP_NO_OP;
-    if (!is_plain(writes ? origin : *result, to, &access) ||
-        (result && !is_like_target(*result, to)) || (writes && operation >= WEFT_OP_NO_OP) ||
-        access.target.bytes > MOST_AT_ONCE)
+    struct weft_window_access access;
+    access.operation = weft_operation_of(op);
+    bool writes = !result || access.operation != WEFT_OP_NO_OP;
+    struct weft_window *window = plain_window(writes ? origin : *result, to, &access);
+    if (!window || (result && !is_like_target(*result, to)) ||
+        (writes && access.operation >= WEFT_OP_NO_OP))
         return false;
-    enum weft_element element = weft_named_types[weft_number_of(to.datatype) & 0xff]->element;
-    if (weft_unlikely(!weft_elements[element].kernels[operation]))
+    access.element = weft_named_types[weft_number_of(to.datatype) & 0xff]->element;
+    if (weft_unlikely(!weft_elements[access.element].kernels[access.operation]))
         return false;
-    access.window->stored |= writes;
-    weft_update(access.control, &access.target,
-                &(struct weft_update){operation, element, 0, access.target.bytes, origin.address,
-                                      result ? (void *)result->address : NULL});
+    access.fetches = result != NULL;
+    access.origin = weft_plain_buffer(origin.address, access.target.bytes);
+    access.result = weft_plain_buffer(result ? result->address : NULL, access.target.bytes);
+    update(window, &access);
     return true;
 }
 

@@ -63,6 +63,25 @@ static inline bool weft_same_bytes(const void *a, const void *b, size_t bytes)
     return (bytes == sizeof(uint64_t) ? memcmp(a, b, sizeof(uint64_t)) : memcmp(a, b, bytes)) == 0;
 }
 
+/* The sums that counters make, without a kernel's call. */
+static inline bool weft_add_word(void *word, const void *operand, enum weft_element element)
+{
+    union {
+        uint64_t integer;
+        double real;
+    } sum, term;
+    memcpy(&sum, word, sizeof sum);
+    memcpy(&term, operand, sizeof term);
+    if (element == WEFT_ELEMENT_DOUBLE)
+        sum.real += term.real;
+    else if (element == WEFT_ELEMENT_INT64 || element == WEFT_ELEMENT_UINT64)
+        sum.integer += term.integer;
+    else
+        return false;
+    memcpy(word, &sum, sizeof sum);
+    return true;
+}
+
 /* Returns whether the values may have changed. */
 static inline __attribute__((always_inline)) bool
 weft_update_values(void *values, bool packed, const struct weft_update *update)
@@ -76,6 +95,10 @@ weft_update_values(void *values, bool packed, const struct weft_update *update)
     if (update->operation == WEFT_OP_COMPARE_AND_SWAP &&
         !weft_same_bytes(values, operand + bytes, bytes))
         return false;
+
+    if (update->operation == WEFT_OP_SUM && bytes == sizeof(uint64_t) && !packed &&
+        weft_add_word(values, operand, update->element))
+        return true;
 
     if (update->operation >= WEFT_OP_REPLACE)
         weft_move(values, operand, bytes);

@@ -45,6 +45,33 @@ static inline int conclude(struct weft_window *window)
     return weft_raise_on_window(window);
 }
 
+static void signal_to(struct weft_window *window, int rank, enum weft_window_tag tag)
+{
+    weft_send_note(window, rank, weft_window_envelope(window, window->comm->rank, tag), 0, NULL, 0);
+}
+
+static void await_signal(const struct weft_window *window, int rank, enum weft_window_tag tag)
+{
+    struct weft_op op;
+    weft_recv_start(&op, weft_window_envelope(window, rank, tag), &(struct weft_buffer){0});
+    weft_wait(&op);
+}
+
+/* A team's barrier first spins without serving, while others wait for their replies. Among a few
+ * ranks that would be most of a fence. */
+static void meet_everyone(struct weft_window *window)
+{
+    enum { FEW = 4 };
+    if (window->all_mapped || window->size > FEW) {
+        weft_barrier(window->comm->team);
+        return;
+    }
+    for (int i = 1; i < window->size; i++)
+        signal_to(window, (window->comm->rank + i) % window->size, WEFT_TAG_FENCED);
+    for (int i = 1; i < window->size; i++)
+        await_signal(window, (window->comm->rank + i) % window->size, WEFT_TAG_FENCED);
+}
+
 WEFT_API(MPI_Win_fence, int assertion, MPI_Win win)
 {
     WEFT_ENTER;
@@ -55,13 +82,14 @@ WEFT_API(MPI_Win_fence, int assertion, MPI_Win win)
         !check_no_access_epoch(window, 0) || !check_not_exposed(window))
         return weft_raise_on_window(window);
     weft_origin_flush_all(window, WEFT_AT_TARGET);
-    weft_barrier(window->comm->team);
+    meet_everyone(window);
     window->fenced = !(assertion & MPI_MODE_NOSUCCEED);
     return conclude(window);
 }
 
 /* Opens an epoch with a group, whose translation is kept for the next time. */
-static bool meet(const struct weft_window *window, struct weft_partners *partners, MPI_Group handle)
+static bool partner_with(const struct weft_window *window, struct weft_partners *partners,
+                         MPI_Group handle)
 {
     struct weft_group *group;
     if (!weft_check_group(handle, &group))
@@ -85,23 +113,15 @@ static bool meet(const struct weft_window *window, struct weft_partners *partner
     return true;
 }
 
-static void signal_to(struct weft_window *window, int rank, enum weft_window_tag tag)
-{
-    weft_send_note(window, rank, weft_window_envelope(window, window->comm->rank, tag), 0, NULL, 0);
-}
-
 /* Takes the partners' signals; without `waits`, only as far as they have come. */
 static bool hear(const struct weft_window *window, struct weft_partners *partners,
                  enum weft_window_tag tag, bool waits)
 {
     for (; partners->heard < partners->group->size; partners->heard++) {
-        struct weft_envelope envelope =
-            weft_window_envelope(window, partners->ranks[partners->heard], tag);
-        if (!waits && !weft_probe(envelope))
+        int rank = partners->ranks[partners->heard];
+        if (!waits && !weft_probe(weft_window_envelope(window, rank, tag)))
             return false;
-        struct weft_op op;
-        weft_recv_start(&op, envelope, &(struct weft_buffer){0});
-        weft_wait(&op);
+        await_signal(window, rank, tag);
     }
     return true;
 }
@@ -112,7 +132,7 @@ WEFT_API(MPI_Win_post, MPI_Group group, int assertion, MPI_Win win)
     struct weft_window *window;
     if (!weft_check_window(win, &window) ||
         !check_assertion(assertion, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT) ||
-        !check_not_exposed(window) || !meet(window, &window->posted, group))
+        !check_not_exposed(window) || !partner_with(window, &window->posted, group))
         return weft_raise_on_window(window);
     for (int i = 0; !(assertion & MPI_MODE_NOCHECK) && i < window->posted.group->size; i++)
         signal_to(window, window->posted.ranks[i], WEFT_TAG_POSTED);
@@ -124,7 +144,7 @@ WEFT_API(MPI_Win_start, MPI_Group group, int assertion, MPI_Win win)
     WEFT_ENTER;
     struct weft_window *window;
     if (!weft_check_window(win, &window) || !check_assertion(assertion, MPI_MODE_NOCHECK) ||
-        !check_no_access_epoch(window, 0) || !meet(window, &window->started, group))
+        !check_no_access_epoch(window, 0) || !partner_with(window, &window->started, group))
         return weft_raise_on_window(window);
     window->fenced = false;
     if (!(assertion & MPI_MODE_NOCHECK))
@@ -345,10 +365,10 @@ static inline int flush(int rank, MPI_Win win, enum weft_completion where)
                       "rank %d is not locked. Call MPI_Win_lock or MPI_Win_lock_all first.", rank))
         return weft_raise_on_window(window);
 
-    if (!window->targets[rank].control)
-        weft_origin_flush(window, rank, where);
-    else
+    if (window->targets[rank].control)
         complete_mapped(window, where);
+    else if (weft_origin_flush(window, rank, where))
+        return conclude(window);
     keep_moving(window);
     return conclude(window);
 }

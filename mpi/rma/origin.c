@@ -88,7 +88,8 @@ static void deliver(struct weft_channel *channel, const struct batch *batch)
     const char *fetched = batch->fetched;
     for (const struct fetch *at = batch->fetches; at < batch->fetches + batch->fetch_count; at++) {
         weft_unpack_inline(&at->to, at->offset, fetched, at->bytes);
-        weft_layout_release(at->to.layout);
+        if (at->to.layout)
+            weft_layout_release(at->to.layout);
         fetched += at->bytes;
     }
     if (batch->reply.signature != 0)
@@ -163,13 +164,14 @@ static bool is_retired(void *argument)
     return goal->channel->retired >= goal->batch;
 }
 
-static void await(struct weft_channel *channel, uint64_t batch)
+static bool await(struct weft_channel *channel, uint64_t batch)
 {
     if (channel->retired >= batch)
-        return;
+        return false;
     if (batch == channel->opened)
         send_batch(channel);
     weft_wait_until(is_retired, &(struct goal){channel, batch});
+    return true;
 }
 
 /* Adds a record, in the host's byte order, and returns where its payload goes. */
@@ -187,7 +189,8 @@ append(struct weft_channel *channel, struct weft_record record, const struct wef
         batch = open_batch(channel);
     }
     if (result) {
-        weft_layout_retain(result->layout);
+        if (result->layout)
+            weft_layout_retain(result->layout);
         batch->fetches[batch->fetch_count++] = (struct fetch){*result, record.offset, record.bytes};
         batch->reply_bytes += record.bytes;
         channel->last_borrower = channel->opened;
@@ -334,13 +337,13 @@ void weft_origin_unlock_all(struct weft_window *window)
     }
 }
 
-void weft_origin_flush(struct weft_window *window, int rank, enum weft_completion where)
+bool weft_origin_flush(struct weft_window *window, int rank, enum weft_completion where)
 {
     struct weft_channel *channel = window->targets[rank].channel;
     if (!channel)
-        return;
+        return false;
     send_batch(channel);
-    await(channel, where == WEFT_AT_TARGET ? channel->opened : channel->last_borrower);
+    return await(channel, where == WEFT_AT_TARGET ? channel->opened : channel->last_borrower);
 }
 
 void weft_origin_flush_all(struct weft_window *window, enum weft_completion where)

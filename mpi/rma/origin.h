@@ -35,8 +35,8 @@ void weft_origin_unlock_all(struct weft_window *window);
 
 enum weft_completion { WEFT_AT_ORIGIN, WEFT_AT_TARGET };
 
-/* Waits for the accesses so far: to one rank, or to all. */
-void weft_origin_flush(struct weft_window *window, int rank, enum weft_completion where);
+/* Waits for the accesses so far: to one rank, or to all. The first returns whether it had to. */
+bool weft_origin_flush(struct weft_window *window, int rank, enum weft_completion where);
 void weft_origin_flush_all(struct weft_window *window, enum weft_completion where);
 
 /* After a flush of all. */

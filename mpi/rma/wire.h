@@ -17,6 +17,7 @@ enum weft_window_tag {
     WEFT_TAG_BATCH,
     WEFT_TAG_POSTED,
     WEFT_TAG_COMPLETED,
+    WEFT_TAG_FENCED,
     /* Each batch has its own three of these. */
     WEFT_TAG_REPLY,
     WEFT_TAG_PUT,
