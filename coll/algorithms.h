@@ -81,6 +81,8 @@ bool weft_do_reduce(struct weft_step *step, struct weft_crew *crew, const char *
 /* `in` is packed, and `out` overlaps it nowhere. */
 bool weft_do_reduce_scatter(struct weft_step *step, struct weft_crew *crew,
                             const struct weft_blocks *in, char *out);
+
+/* scan.c */
 bool weft_do_scan(struct weft_step *step, struct weft_crew *crew, const char *in, char *out,
                   size_t bytes, bool exclusive);
 

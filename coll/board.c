@@ -138,9 +138,10 @@ static struct sighting sight(const struct weft_notice *notice)
  * finds the earliest such round that is still on the board. */
 static void audit(const struct weft_board *board)
 {
+    size_t used = board->pair ? WEFT_NOTICES : weft_min(board->rounds + 1, WEFT_NOTICES);
     struct sighting latest[WEFT_NOTICES] = {0}, one = {.round = UINT64_MAX}, other = one;
     for (int member = 0; member < board->crew->size; member++) {
-        for (size_t i = 0; i < WEFT_NOTICES; i++) {
+        for (size_t i = 0; i < used; i++) {
             struct sighting seen = sight(&board->desks[member].notices[i]);
             struct sighting *known = &latest[seen.round % WEFT_NOTICES];
             if (seen.round > known->round) {

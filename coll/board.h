@@ -12,7 +12,7 @@
 enum {
     WEFT_CALLS_BEFORE_BOARD = 8,
     WEFT_BOARD_SPINS = 2000, /* about a microsecond, before the engine does the waiting */
-    WEFT_NOTICES = 64,
+    WEFT_NOTICES = 256,
     WEFT_BOARD_RING = 512 << 10,
     WEFT_LARGEST_ROUND = WEFT_BOARD_RING / 4
 };
@@ -86,6 +86,14 @@ static inline bool weft_is_pair(const struct weft_team *team)
 static inline struct weft_board *weft_board_for(struct weft_call *call, struct weft_crew *crew)
 {
     return weft_is_pair(call->team) ? NULL : weft_board_enter(call, crew);
+}
+
+/* A user's operation takes its data whole, which may be more than a round holds. */
+static inline struct weft_board *weft_board_to_reduce(struct weft_call *call,
+                                                      struct weft_crew *crew, size_t bytes)
+{
+    return bytes > WEFT_LARGEST_ROUND && !call->what->reduction->unit ? NULL
+                                                                      : weft_board_for(call, crew);
 }
 
 void weft_board_leave(struct weft_board *board);
@@ -173,7 +181,7 @@ static inline void weft_round_close(struct weft_board *board, uint64_t round)
     if (weft_unlikely(weft_node_has_sleepers()))
         weft_board_wake_all(board);
     /* A member that never has to wait still owes progress to other traffic. */
-    if (weft_unlikely(round % WEFT_NOTICES == 0))
+    if (weft_unlikely(round % 64 == 0))
         weft_progress();
 }
 

@@ -239,40 +239,59 @@ void weft_board_reduce(struct weft_board *board, const char *in, char *out, size
         weft_scratch_return(partial);
 }
 
-/* Combines in the same order as the scan by messages. */
-static void scan_piece(struct weft_board *board, const char *in, char *out, size_t bytes,
-                       bool exclusive)
+/* One round with no chain of waits: each member combines the posts of all before it. */
+static void scan_at_once(struct weft_board *board, const char *in, char *out, size_t bytes,
+                         bool exclusive)
 {
-    int rank = board->crew->rank, size = board->crew->size, lowest = exclusive;
-    if (exclusive) {
-        struct weft_round round = weft_round_open(board, bytes);
-        if (rank + 1 < size)
-            post(board, round, in, bytes);
-        if (rank)
-            in = memcpy(out, weft_round_read(board, round, rank - 1), bytes);
-        weft_round_close(board, round.number);
+    const struct weft_reduction *reduction = board->call->what->reduction;
+    int rank = board->crew->rank;
+    struct weft_round round = weft_round_open(board, bytes);
+    post(board, round, in, bytes);
+    const char *prefix = NULL;
+    for (int member = 0; member < rank + !exclusive; member++) {
+        const char *next = weft_round_read(board, round, member);
+        if (member)
+            weft_combine(reduction, out, prefix, next, bytes);
+        prefix = member ? out : next;
     }
-    for (int distance = 1; distance < size - lowest; distance *= 2) {
-        struct weft_round round = weft_round_open(board, bytes);
-        if (rank >= lowest && rank + distance < size)
-            post(board, round, in, bytes);
-        if (rank - distance >= lowest) {
-            weft_combine(board->call->what->reduction, out,
-                         weft_round_read(board, round, rank - distance), in, bytes);
-            in = out;
-        }
-        weft_round_close(board, round.number);
+    if (prefix && prefix != out)
+        memcpy(out, prefix, bytes);
+    weft_round_close(board, round.number);
+}
+
+/* The least work: each member extends the result of the one before it, and posts that. */
+static void scan_in_chain(struct weft_board *board, const char *in, char *out, size_t bytes,
+                          bool exclusive)
+{
+    const struct weft_reduction *reduction = board->call->what->reduction;
+    int rank = board->crew->rank;
+    struct weft_round round = weft_round_open(board, bytes);
+    const char *before = rank ? weft_round_read(board, round, rank - 1) : NULL;
+    if (exclusive && rank && rank + 1 < board->crew->size) {
+        weft_combine(reduction, weft_round_space(board, round), before, in, bytes);
+        weft_round_post(board, round);
+    } else {
+        if (!exclusive && rank)
+            weft_combine(reduction, out, before, in, bytes);
+        if (rank + 1 < board->crew->size)
+            post(board, round, rank ? out : in, bytes);
     }
-    if (in != out && rank >= lowest)
-        memcpy(out, in, bytes);
+    if (exclusive ? rank > 0 : rank == 0 && in != out)
+        memcpy(out, exclusive ? before : in, bytes);
+    weft_round_close(board, round.number);
 }
 
 void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t bytes,
                      bool exclusive)
 {
+    if (bytes <= 512) {
+        scan_at_once(board, in, out, bytes, exclusive);
+        return;
+    }
     size_t most =
-        weft_cut_at(board->call->what->reduction, weft_piece_for(board->crew, bytes, false), bytes);
+        weft_cut_at(board->call->what->reduction,
+                    weft_piece_for(board->crew, bytes / (size_t)board->crew->size, false), bytes);
     for (size_t offset = 0; offset < bytes; offset += most)
-        scan_piece(board, in + offset, weft_displace(out, (ptrdiff_t)offset),
-                   weft_left_of(bytes, offset, most), exclusive);
+        scan_in_chain(board, in + offset, weft_displace(out, (ptrdiff_t)offset),
+                      weft_left_of(bytes, offset, most), exclusive);
 }

@@ -8,7 +8,7 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-enum { BUFFERS = 2 * WEFT_BOARD_RING / WEFT_LARGEST_ROUND };
+enum { NOTICES = 128, BUFFERS = 2 * WEFT_BOARD_RING / WEFT_LARGEST_ROUND };
 
 struct slot {
     char *memory;
@@ -18,15 +18,14 @@ struct slot {
 /* Each member's picture is the mirror of the other's: its own top is just below the index. */
 struct weft_pair {
     unsigned notice_top, buffer_top;
-    struct slot notices[WEFT_NOTICES], buffers[BUFFERS];
+    struct slot notices[NOTICES], buffers[BUFFERS];
 };
 
 struct weft_pair *weft_pair_create(struct weft_desk *desks, int rank)
 {
     struct weft_pair *pair = weft_alloc_zeroed(1, sizeof *pair);
-    for (size_t i = 0; i < WEFT_NOTICES; i++)
-        pair->notices[rank ? WEFT_NOTICES - 1 - i : i].memory =
-            desks[i % 2].notices[i / 2 * 2].data;
+    for (size_t i = 0; i < NOTICES; i++)
+        pair->notices[rank ? NOTICES - 1 - i : i].memory = desks[i % 2].notices[i / 2 * 2].data;
     for (size_t i = 0; i < BUFFERS; i++)
         pair->buffers[rank ? BUFFERS - 1 - i : i].memory =
             desks[i % 2].ring + i / 2 * WEFT_LARGEST_ROUND;
@@ -35,7 +34,7 @@ struct weft_pair *weft_pair_create(struct weft_desk *desks, int rank)
 
 const struct weft_notice *weft_pair_next_notice(const struct weft_board *board)
 {
-    return (void *)board->pair->notices[board->pair->notice_top % WEFT_NOTICES].memory;
+    return (void *)board->pair->notices[board->pair->notice_top % NOTICES].memory;
 }
 
 struct turn {
@@ -69,7 +68,7 @@ ALWAYS_INLINE void read_ahead(const struct weft_board *board, const struct weft_
     enum { AHEAD = 4 };
     const struct weft_pair *pair = board->pair;
     if (atomic_load_explicit(&notice->round, memory_order_relaxed) == board->rounds)
-        __builtin_prefetch(pair->notices[(pair->notice_top + AHEAD) % WEFT_NOTICES].memory);
+        __builtin_prefetch(pair->notices[(pair->notice_top + AHEAD) % NOTICES].memory);
 }
 
 struct errand {
@@ -85,7 +84,7 @@ ALWAYS_INLINE void run_round(struct weft_board *board, const struct errand *erra
     struct weft_pair *pair = board->pair;
     uint64_t round = ++board->rounds;
     struct turn notices =
-        take_turn(board, pair->notices, WEFT_NOTICES, &pair->notice_top, writes, reads);
+        take_turn(board, pair->notices, NOTICES, &pair->notice_top, writes, reads);
     if (!writes)
         read_ahead(board, notices.to_read);
     struct turn data = notices;

@@ -1,4 +1,4 @@
-/* Reductions. Every algorithm combines in the order of the crew's tree, and so gives the same bits.
+/* Reductions. Each algorithm combines in the order of the crew's tree, and so gives the same bits.
  */
 #include "coll/algorithms.h"
 #include "coll/board.h"
@@ -8,7 +8,6 @@ enum {
     LARGE_PAIR = 1 << 20, /* the same for two members, who only share the arithmetic */
     LARGE_SLICE = 32 << 10,
     IN_FLIGHT = 1 << 20, /* what a member receives before it combines */
-    SCAN_PIECE = 256 << 10,
     FEW_MEMBERS = 8
 };
 
@@ -265,14 +264,6 @@ static bool has_usable_layers(const struct weft_step *step, const struct weft_cr
     return crew->layers && (crew->layers->in_order || !reduction || reduction->commutative);
 }
 
-/* A user's operation takes its data whole, which may be more than a round holds. */
-static struct weft_board *board_for(struct weft_step *step, struct weft_crew *crew, size_t bytes)
-{
-    if (bytes > WEFT_LARGEST_ROUND && !reduction_of(step)->unit)
-        return NULL;
-    return weft_board_for(step->call, crew);
-}
-
 // NOLINTBEGIN(misc-no-recursion): the crews of a layer have no layers
 static bool allreduce_by_layers(struct weft_step *step, struct weft_layers *layers, const char *in,
                                 char *out, size_t bytes)
@@ -319,7 +310,7 @@ bool weft_do_reduce(struct weft_step *step, struct weft_crew *crew, const char *
     if (has_usable_layers(step, crew))
         return root == WEFT_EVERYONE ? allreduce_by_layers(step, crew->layers, in, out, bytes)
                                      : reduce_by_layers(step, crew, in, out, bytes, root);
-    struct weft_board *board = board_for(step, crew, bytes);
+    struct weft_board *board = weft_board_to_reduce(step->call, crew, bytes);
     if (board) {
         weft_board_reduce(board, in, out, bytes, root);
         return true;
@@ -372,7 +363,7 @@ bool weft_do_reduce_scatter(struct weft_step *step, struct weft_crew *crew,
     size_t total = weft_block_run(in, 0, crew->size).bytes;
     if (crew->size == 1)
         return weft_do_reduce(step, crew, weft_block(in, 0).base, out, total, 0);
-    struct weft_board *board = board_for(step, crew, total * (size_t)crew->size);
+    struct weft_board *board = weft_board_to_reduce(step->call, crew, total * (size_t)crew->size);
     if (board) {
         weft_board_reduce_scatter(board, in, out);
         return true;
@@ -383,60 +374,3 @@ bool weft_do_reduce_scatter(struct weft_step *step, struct weft_crew *crew,
     return reduce_then_scatter(step, crew, in, out);
 }
 // NOLINTEND(misc-no-recursion)
-
-/* log2(n) rounds in which data moves only upwards, so that calls and pieces follow each other
- * closely. An exclusive scan first shifts the data up by one member. */
-static bool scan_piece(struct weft_step *step, const struct weft_crew *crew, const char *in,
-                       char *out, size_t bytes, bool exclusive)
-{
-    int rank = crew->rank, lowest = exclusive;
-    WEFT_BEGIN(step);
-    if (rank > lowest || (rank && in == out))
-        weft_step_reserve(step, bytes);
-    step->data = (char *)in;
-    if (exclusive) {
-        step->data = in == out ? step->scratch : out;
-        if (rank + 1 < crew->size)
-            weft_send_to(step, crew, rank + 1, weft_plain_buffer(in, bytes));
-        if (rank)
-            weft_recv_from(step, crew, rank - 1, weft_plain_buffer(step->data, bytes));
-        WEFT_AWAIT_MESSAGES(step);
-        if (!rank)
-            return true;
-        weft_assign(weft_plain_buffer(out, bytes), weft_plain_buffer(step->data, bytes));
-        step->data = out;
-    }
-    for (step->index = 1; step->index < crew->size; step->index *= 2) {
-        if (step->index < crew->size - rank)
-            weft_send_to(step, crew, rank + step->index, weft_plain_buffer(step->data, bytes));
-        if (rank - step->index >= lowest)
-            weft_recv_from(step, crew, rank - step->index, weft_plain_buffer(step->scratch, bytes));
-        else if (step->index == 1)
-            weft_assign(weft_plain_buffer(out, bytes), weft_plain_buffer(step->data, bytes));
-        WEFT_AWAIT_MESSAGES(step);
-        if (rank - step->index >= lowest) {
-            weft_combine(reduction_of(step), out, step->scratch, step->data, bytes);
-            step->data = out;
-        }
-    }
-    WEFT_END(step);
-}
-
-bool weft_do_scan(struct weft_step *step, struct weft_crew *crew, const char *in, char *out,
-                  size_t bytes, bool exclusive)
-{
-    if (crew->size == 1)
-        return exclusive || weft_do_reduce(step, crew, in, out, bytes, 0);
-    struct weft_board *board = board_for(step, crew, bytes);
-    if (board) {
-        weft_board_scan(board, in, out, bytes, exclusive);
-        return true;
-    }
-    size_t most = weft_cut_at(reduction_of(step), SCAN_PIECE, bytes);
-    WEFT_BEGIN(step);
-    for (step->offset = 0; step->offset < bytes; step->offset += most)
-        WEFT_AWAIT(step, scan_piece(step + 1, crew, in + step->offset,
-                                    weft_displace(out, (ptrdiff_t)step->offset),
-                                    weft_min(most, bytes - step->offset), exclusive));
-    WEFT_END(step);
-}
