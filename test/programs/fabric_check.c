@@ -129,6 +129,11 @@ struct surroundings {
     void (*handlers[SIGSYS])(int);
 };
 
+static void own_handler(int number)
+{
+    _exit(128 + number);
+}
+
 static struct surroundings look_around(void)
 {
     struct surroundings seen = {0};
@@ -144,6 +149,9 @@ static struct surroundings look_around(void)
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
+    static const int handled[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
+    for (size_t i = 0; i < sizeof handled / sizeof *handled && strcmp(mode, "untouched") == 0; i++)
+        (void)signal(handled[i], own_handler);
     struct surroundings before = look_around();
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

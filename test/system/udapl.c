@@ -25,11 +25,12 @@ static void boot(int seconds, const char *options, const char *script)
     need_udapl();
     NEED(run(5, "command -v qemu-system-x86_64").status == 0, "QEMU");
     write_file("script",
-               test_format("step() { \"${@:2}\" >$1.out 2>$1.err; echo $? >$1.status; }\n"
-                           "rename() { ssh $1 \"PATH=/usr/sbin:/usr/bin; rdma link delete rxe0;"
-                           " rdma link delete rxe1; ip link set rail0 down; ip link set rail0 name"
-                           " $2 up; rdma link add rxe0 type rxe netdev $2\"; }\n%s\n",
-                           script));
+               test_format(
+                   "step() { \"${@:2}\" >$1.out 2>$1.err; echo $? >$1.status; echo $1 $SECONDS; }\n"
+                   "rename() { ssh $1 \"PATH=/usr/sbin:/usr/bin; rdma link delete rxe0;"
+                   " rdma link delete rxe1; ip link set rail0 down; ip link set rail0 name"
+                   " $2 up; rdma link add rxe0 type rxe netdev $2\"; }\n%s\n",
+                   script));
     run_ok(seconds + 20,
            "$TEST_SOURCE/test/rdma-vm -t %d -m 1024 -e TEST_BIN -e TEST_SOURCE -e TEST_PREFIX %s "
            "bash script",
@@ -202,5 +203,5 @@ FULL_TEST(udapl, little_locked_memory)
     CHECK_STR(passed("low").out, "pairs ok on 2 ranks\n");
     struct outcome outcome = outcome_of("none");
     CHECK(outcome.status != 0);
-    CHECK_EQ(count_of(outcome.err, "the locked-memory limit is 64 KiB"), 1);
+    CHECK_EQ(count_of(outcome.err, "under a locked-memory limit of 64 KiB"), 1);
 }

@@ -6,9 +6,9 @@
 #include "runtime/message.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 enum {
     SLOTS = 32, /* each way */
@@ -166,6 +166,8 @@ static weft_status hold(struct weft_udapl_link *link, struct weft_chunk *chunk, 
     if (status == WEFT_OK) {
         state->id = id;
         weft_list_append(&link->buffers->chunks, &state->place);
+    } else if (weft_list_is_empty(&link->buffers->chunks)) {
+        weft_warn_of_pin_limit();
     }
     return status;
 }
@@ -455,16 +457,11 @@ struct weft_udapl_link *weft_udapl_link_of(DAT_EP_HANDLE endpoint)
 
 static _Noreturn void die_for_pinning(const struct weft_udapl_link *link)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-        weft_die(EXIT_FAILURE, "cannot pin %zu KiB on %s: %s", buffer_bytes / 1024,
-                 link->provider->rail.name, weft_reason());
-    weft_die(EXIT_FAILURE,
-             "cannot pin %zu KiB more on %s, to talk to rank %d: the locked-memory limit is "
-             "%llu KiB.\nRaise 'ulimit -l' on this host, including for jobs that the scheduler "
-             "starts.",
-             buffer_bytes / 1024, link->provider->rail.name, link->rank,
-             (unsigned long long)limit.rlim_cur / 1024);
+    char *what = weft_format("pin %zu KiB more on %s, to talk to rank %d", buffer_bytes / 1024,
+                             link->provider->rail.name, link->rank);
+    errno = ENOMEM;
+    weft_pin_fail(what);
+    weft_die(EXIT_FAILURE, "%s", weft_reason());
 }
 
 void weft_udapl_link_receive(struct weft_udapl_link *link)
