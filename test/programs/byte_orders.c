@@ -58,7 +58,8 @@ static void arrays(int count)
     for (int i = 0; i < count; i++)
         bytes[i] = (unsigned char)(i % 251);
     pass_on(bytes, count, MPI_BYTE, in, count, MPI_BYTE);
-    EXPECT(memcmp(in, bytes, (size_t)count) == 0);
+    for (int i = 0; i < count; i++)
+        EXPECT(((unsigned char *)in)[i] == i % 251);
 }
 
 struct record {

@@ -74,7 +74,7 @@ static uint64_t proof_of(const struct weft_hello *hello, const struct weft_hello
 
 void weft_hello_seal(struct weft_hello *hello, int to, const struct weft_hello *answers)
 {
-    static uint32_t nonce; /* need only differ among this process's hellos */
+    static _Atomic uint32_t nonce; /* need only differ among this process's hellos */
     struct weft_name name = weft_name_make(weft_job.number, weft_job.rank);
     memcpy(hello->protocol, protocol, sizeof protocol);
     memcpy(hello->from, &name, sizeof name);

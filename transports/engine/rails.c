@@ -9,7 +9,7 @@
 #include "runtime/message.h"
 #include "transports/engine/paths.h"
 #include "transports/engine/peer.h"
-#include "transports/engine/report.h"
+#include "transports/engine/stall.h"
 #include "transports/engine/stripe.h"
 
 #include <stdlib.h>
@@ -86,6 +86,39 @@ static void commit_kept(struct weft_link *link, void *frame, size_t bytes)
     entry[0] = bytes;
     memcpy(entry + 1, frame, bytes);
     bundle->carrier->ops->commit(bundle->carrier, frame, bytes);
+}
+
+/* On a sole link, frames are only counted. */
+static void *reserve_sole(struct weft_link *link, size_t bytes)
+{
+    struct weft_link *carrier = weft_container_of(link, struct weft_bundle, link)->carrier;
+    return weft_likely(carrier != NULL) ? carrier->ops->reserve(carrier, bytes) : NULL;
+}
+
+static void commit_sole(struct weft_link *link, void *frame, size_t bytes)
+{
+    struct weft_bundle *bundle = weft_container_of(link, struct weft_bundle, link);
+    bundle->log.start += logged_size(bytes);
+    bundle->carrier->ops->commit(bundle->carrier, frame, bytes);
+}
+
+static void commit_sole_from(struct weft_link *link, void *frame, size_t bytes, const void *payload,
+                             bool more)
+{
+    struct weft_bundle *bundle = weft_container_of(link, struct weft_bundle, link);
+    bundle->log.start += logged_size(bytes);
+    bundle->carrier->ops->commit_from(bundle->carrier, frame, bytes, payload, more);
+}
+
+static const struct weft_link_ops *ops_over(const struct weft_link *first)
+{
+    static const struct weft_link_ops kept = {.reserve = reserve_kept, .commit = commit_kept};
+    static const struct weft_link_ops sole = {.reserve = reserve_sole, .commit = commit_sole};
+    static const struct weft_link_ops sole_in_place = {
+        .reserve = reserve_sole, .commit = commit_sole, .commit_from = commit_sole_from};
+    if (!first->sole)
+        return &kept;
+    return first->ops->commit_from != NULL ? &sole_in_place : &sole;
 }
 
 static bool send_state(struct weft_lane *lane)
@@ -232,24 +265,23 @@ static void report_failure(struct weft_lane *lane)
 
 static struct weft_bundle *start_bundle(struct weft_lane *lane, int rank)
 {
-    static const struct weft_link_ops ops = {.reserve = reserve_kept, .commit = commit_kept};
     struct weft_link *link = lane->link;
     struct weft_bundle *bundle = weft_alloc(sizeof *bundle);
-    *bundle = (struct weft_bundle){
-        .link = {.ops = &ops, .max_frame = link->max_frame, .eager_limit = link->eager_limit},
-        .carrier = link,
-        .acknowledge_at = UINT64_MAX,
-        .primary = lane,
-        .keeps_frames = !link->sole,
-        .rank = rank,
-        .task.run = send_what_is_owed,
-        .last_rites.fire = end_job,
-        .next = weft_bundles};
+    *bundle = (struct weft_bundle){.link = {.ops = ops_over(link),
+                                            .max_frame = link->max_frame,
+                                            .eager_limit = link->eager_limit},
+                                   .carrier = link,
+                                   .acknowledge_at = UINT64_MAX,
+                                   .primary = lane,
+                                   .keeps_frames = !link->sole,
+                                   .rank = rank,
+                                   .task.run = send_what_is_owed,
+                                   .last_rites.fire = end_job,
+                                   .next = weft_bundles};
     if (by_rank == NULL)
         by_rank = weft_alloc_zeroed((size_t)weft_job.size, sizeof(struct weft_bundle *));
     by_rank[rank] = weft_bundles = bundle;
-    weft_peer_attach(rank, link->sole ? link : &bundle->link);
-    bundle->link.peer = weft_peers[rank];
+    weft_peer_attach(rank, &bundle->link);
     return bundle;
 }
 
@@ -344,6 +376,23 @@ void weft_frame_arrived(struct weft_link *link, const void *frame, size_t bytes)
     if (weft_unlikely(bundle->received >= bundle->acknowledge_at))
         acknowledge(lane);
     weft_peer_deliver(link->peer, frame, bytes);
+}
+
+bool weft_paths_traffic(uint64_t *sent, uint64_t *received)
+{
+    *sent = *received = 0;
+    for (int rank = 0; rank < weft_job.size; rank++) {
+        const struct weft_peer *peer = weft_peers[rank];
+        const struct weft_bundle *bundle = weft_bundle_of(rank);
+        if (peer == NULL || peer->on_node || rank == weft_job.rank)
+            continue;
+        if (bundle == NULL || bundle->carrier == NULL || peer->pump.scheduled ||
+            weft_stripe_is_busy(bundle))
+            return false;
+        *sent += log_end(&bundle->log);
+        *received += bundle->received;
+    }
+    return true;
 }
 
 /* Leaving */

@@ -31,7 +31,7 @@ struct weft_frame_log {
 };
 
 struct weft_bundle {
-    struct weft_link link;     /* what the core sends on, if frames are kept */
+    struct weft_link link;     /* what the core sends on */
     struct weft_link *carrier; /* the primary lane's; NULL while that is catching up */
     struct weft_frame_log log;
     uint64_t received, acknowledge_at;

@@ -403,6 +403,16 @@ void weft_stripe_resume(struct weft_bundle *bundle)
         weft_task_schedule(&bundle->stripes->task);
 }
 
+bool weft_stripe_is_busy(const struct weft_bundle *bundle)
+{
+    for (int i = 0; i < bundle->lane_count; i++) {
+        const struct weft_lane_chunks *chunks = bundle->lanes[i]->chunks;
+        if (chunks != NULL && (chunks->granted_count != 0 || !weft_list_is_empty(&chunks->pushes)))
+            return true;
+    }
+    return bundle->stripes != NULL && bundle->stripes->wanted_bytes != 0;
+}
+
 void weft_stripe_close(struct weft_bundle *bundle)
 {
     for (int i = 0; i < bundle->lane_count; i++) {

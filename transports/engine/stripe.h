@@ -15,6 +15,9 @@ void weft_stripe_frame(struct weft_peer *peer, const struct weft_frame *frame, s
 /* A lane has come or gone. */
 void weft_stripe_resume(struct weft_bundle *bundle);
 
+/* Whether any chunk is wanted or on its way. */
+bool weft_stripe_is_busy(const struct weft_bundle *bundle);
+
 void weft_stripe_close(struct weft_bundle *bundle);
 
 #endif

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -64,8 +65,13 @@ struct stream {
 static struct stream *streams, *untended, *gathering;
 static struct stream *latest; /* the last to receive */
 static bool latest_repeats;
-static unsigned stream_count, round_number;
+static unsigned round_number;
 static bool batching;
+
+static void check_health(struct weft_timer *timer);
+
+/* Runs only while something is unacknowledged: the kernel watches over idle links. */
+static struct weft_timer health_timer = {.fire = check_health};
 
 static struct stream *stream_of(struct weft_link *link)
 {
@@ -104,6 +110,11 @@ static void stop(struct weft_link *link)
     if (latest == stream)
         latest = NULL;
     tend_later(stream);
+}
+
+static const char *cause_of(int error)
+{
+    return error == ETIMEDOUT ? "packets go unanswered" : strerror(error);
 }
 
 static void fail(struct stream *stream, const char *cause)
@@ -174,6 +185,8 @@ static void flush(struct stream *stream)
     if (blocked != stream->blocked)
         weft_watch(&stream->watch, blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
     stream->blocked = blocked;
+    if (health_timer.due_ns == 0)
+        weft_timer_start(&health_timer, 1000);
 }
 
 static void *reserve(struct weft_link *link, size_t bytes)
@@ -362,7 +375,7 @@ static bool receive(struct stream *stream)
     if (got < 0 && errno == EAGAIN)
         return false;
     if (got <= 0) {
-        fail(stream, got == 0 ? "the other end closed the connection" : strerror(errno));
+        fail(stream, got == 0 ? "the other end closed the connection" : cause_of(errno));
         return true;
     }
     latest_repeats = latest == stream;
@@ -408,7 +421,7 @@ static void tend(struct stream *stream)
         if (!stream->blocked)
             flush(stream);
         if (stream->error != 0)
-            fail(stream, strerror(stream->error));
+            fail(stream, cause_of(stream->error));
     }
     bool stopped = stream->watch.fd < 0;
     while (stream->reported != (stopped ? stream->queued : stream->pushed)) {
@@ -488,22 +501,26 @@ static bool has_answering_spare(const struct stream *stream)
 
 static void check_health(struct weft_timer *timer)
 {
+    bool any_outstanding = false;
     for (struct stream *stream = streams; stream != NULL; stream = stream->next) {
         struct tcp_info info = {0};
         socklen_t length = sizeof info;
-        if (stream->watch.fd >= 0)
+        int outstanding = 0;
+        if (stream->watch.fd >= 0) {
             getsockopt(stream->watch.fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+            ioctl(stream->watch.fd, TIOCOUTQ, &outstanding);
+        }
+        any_outstanding |= outstanding != 0;
         stream->silence_ms = (unsigned)weft_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
         stream->unanswered = info.tcpi_retransmits >= 2 || info.tcpi_probes >= 2;
     }
     for (struct stream *stream = streams; stream != NULL; stream = stream->next)
         if (stream->unanswered && stream->watch.fd >= 0 && stream->silence_ms >= SPARE_SILENCE_MS &&
             (stream->silence_ms >= LAST_SILENCE_MS || has_answering_spare(stream)))
-            fail(stream, "packets go unanswered");
-    weft_timer_start(timer, 1000);
+            fail(stream, cause_of(ETIMEDOUT));
+    if (any_outstanding)
+        weft_timer_start(timer, 1000);
 }
-
-static struct weft_timer health_timer = {.fire = check_health};
 
 void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description)
 {
@@ -529,12 +546,11 @@ void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description
     stream->burst_max_frame = (size_t)segment / 2;
 
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    set_option(stream, TCP_KEEPIDLE, description->sole ? 15 : 4);
+    int probe_after = (description->sole ? LAST_SILENCE_MS / 2 : SPARE_SILENCE_MS - 1000) / 1000;
+    set_option(stream, TCP_KEEPIDLE, probe_after);
     set_option(stream, TCP_KEEPINTVL, 1);
-    set_option(stream, TCP_KEEPCNT, 60);
+    set_option(stream, TCP_KEEPCNT, LAST_SILENCE_MS / 1000 - probe_after);
     weft_watch(&stream->watch, EPOLLIN);
-    if (stream_count++ == 0)
-        weft_timer_start(&health_timer, 1000);
     weft_link_up(&stream->link, rank);
 }
 
@@ -551,5 +567,4 @@ void weft_tcp_streams_close(void)
         free(stream);
     }
     untended = gathering = NULL;
-    stream_count = 0;
 }
