@@ -164,11 +164,13 @@ static int create_keyval(struct keyval model, int *number)
 static int free_keyval(enum weft_kind kind, int *number)
 {
     struct keyval *keyval;
-    if (!weft_check_pointer(number, "keyval") || !check_keyval(kind, *number, &keyval) ||
-        !weft_require(!keyval->freed, MPI_ERR_KEYVAL, "the key is already freed."))
+    if (!weft_check_pointer(number, "keyval") || !check_keyval(kind, *number, &keyval))
         return weft_raise(NULL);
-    keyval->freed = true;
-    release(keyval);
+    /* Libraries free a key from its own delete callback, which may run more than once. */
+    if (!keyval->freed) {
+        keyval->freed = true;
+        release(keyval);
+    }
     *number = MPI_KEYVAL_INVALID;
     return MPI_SUCCESS;
 }

@@ -56,14 +56,15 @@ int weft_raise_on(struct weft_object *object)
     const struct weft_errhandler *handler = object ? object->errhandler : NULL;
     if (handler == NULL || handler == &aborting) {
         const char *text = weft_error_text(code);
-        weft_die(1, "%s (%s)", weft_reason(), text ? text : "an unknown error code");
+        if (text == NULL || *text == '\0' || code == MPI_ERR_OTHER)
+            weft_die(1, "%s", weft_reason());
+        weft_die(1, "%s (%s)", weft_reason(), text);
     }
     if (handler->function != NULL) {
         /* Under either interface, a window's handle has the form of a communicator's. */
         MPI_Comm handle = weft_handle_as(MPI_Comm, object->handle);
         MPI_File file = weft_handle_as(MPI_File, object->handle);
-        int passed = code;
-        handler->function(object->kind == WEFT_FILE ? (void *)&file : &handle, &passed);
+        handler->function(object->kind == WEFT_FILE ? (void *)&file : &handle, &code);
     }
     return code;
 }
@@ -169,4 +170,23 @@ WEFT_API(MPI_Errhandler_free, MPI_Errhandler *errhandler)
     release(handler);
     *errhandler = MPI_ERRHANDLER_NULL;
     return MPI_SUCCESS;
+}
+
+/* MPI-1's names, which older programs still use. */
+WEFT_API(MPI_Errhandler_create, MPI_Comm_errhandler_function *function, MPI_Errhandler *errhandler)
+{
+    WEFT_ENTER;
+    return create(WEFT_COMM, (handler_function *)function, errhandler);
+}
+
+WEFT_API(MPI_Errhandler_set, MPI_Comm comm, MPI_Errhandler errhandler)
+{
+    WEFT_ENTER;
+    return set(WEFT_COMM, weft_number_of(comm), errhandler);
+}
+
+WEFT_API(MPI_Errhandler_get, MPI_Comm comm, MPI_Errhandler *errhandler)
+{
+    WEFT_ENTER;
+    return get(WEFT_COMM, weft_number_of(comm), errhandler);
 }

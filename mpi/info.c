@@ -125,7 +125,12 @@ WEFT_API(MPI_Info_create, MPI_Info *info)
 WEFT_API(MPI_Info_create_env, WEFT_UNUSED int argc, WEFT_UNUSED char *argv[], MPI_Info *info)
 {
     WEFT_ENTER;
-    return give_copy(environment(), info);
+    if (!weft_check_pointer(info, "info"))
+        return weft_raise(NULL);
+    struct weft_info *command = weft_info_copy(NULL);
+    weft_info_set(command, "command", program_invocation_name);
+    *info = weft_info_handle(command);
+    return MPI_SUCCESS;
 }
 
 WEFT_API(MPI_Info_dup, MPI_Info info, MPI_Info *copy)

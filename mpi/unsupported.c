@@ -18,6 +18,7 @@ static int refuse(const char *name, const char *why)
 
 #define ONE_JOB "all processes start together. Start every program with 'mpirun A : B'"
 #define HOST_ONLY "it has no GPU streams. Use the call without _enqueue, on host memory"
+#define BUILT_IN_FORMS "use the representation \"native\" or \"external32\""
 
 UNSUPPORTED(MPI_Close_port, ONE_JOB)
 UNSUPPORTED(MPI_Comm_accept, ONE_JOB)
@@ -29,7 +30,8 @@ UNSUPPORTED(MPI_Lookup_name, ONE_JOB)
 UNSUPPORTED(MPI_Open_port, ONE_JOB)
 UNSUPPORTED(MPI_Publish_name, ONE_JOB)
 UNSUPPORTED(MPI_Unpublish_name, ONE_JOB)
-UNSUPPORTED(MPI_Register_datarep, "use the representation \"native\" or \"external32\"")
+UNSUPPORTED(MPI_Register_datarep, BUILT_IN_FORMS)
+UNSUPPORTED(MPI_Register_datarep_c, BUILT_IN_FORMS)
 UNSUPPORTED(MPIX_Irecv_enqueue, HOST_ONLY)
 UNSUPPORTED(MPIX_Isend_enqueue, HOST_ONLY)
 UNSUPPORTED(MPIX_Waitall_enqueue, HOST_ONLY)

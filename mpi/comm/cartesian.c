@@ -223,7 +223,9 @@ static void try_factors(struct factoring *search, int position, int left)
         int factor = trial[position] = search->divisors[i];
         if (factor > left || (position > 0 && factor > trial[position - 1]))
             return;
-        if (left % factor == 0 && trial[0] - factor < search->best_spread &&
+        /* Of two that are equally close, the one with the larger ends wins. */
+        int spread = trial[0] - factor - (trial[0] > search->best[0]);
+        if (left % factor == 0 && spread < search->best_spread &&
             power_reaches(factor, search->count - position, left))
             try_factors(search, position + 1, left / factor);
     }

@@ -216,7 +216,7 @@ WEFT_API(MPI_Intercomm_merge, MPI_Comm comm, int high, MPI_Comm *result)
     if (!weft_check_intercomm(comm, &self) || !weft_check_pointer(result, "newintracomm"))
         return weft_raise(self);
     uint64_t context = weft_context_for_child(self);
-    bool ours = high != 0, theirs;
+    bool ours = high != 0, theirs = false;
     weft_swap_sides(self->team, weft_plain_buffer(&ours, 1), weft_plain_buffer(&theirs, 1), NULL);
     bool goes_last = ours != theirs ? ours : self->group->job_ranks[0] > self->peers[0];
 

@@ -83,6 +83,15 @@ static bool check_representation(const char *name, struct weft_view *view)
                         "the representation is not \"native\", \"internal\" or \"external32\".");
 }
 
+static bool check_order(const struct weft_file *file, const struct weft_datatype *type)
+{
+    struct weft_buffer one = {NULL, type->size, type->layout};
+    return weft_require(type->true_lb >= 0 && type->extent >= 0, MPI_ERR_IO,
+                        "a type of the view has a negative displacement or extent.") &&
+           weft_require((file->mode & MPI_MODE_RDONLY) || weft_buffer_ascends(&one), MPI_ERR_IO,
+                        "the blocks of a view that may be written overlap or go backwards.");
+}
+
 static bool check_view(const struct weft_file *file, MPI_Datatype etype, MPI_Datatype filetype,
                        struct weft_view *view)
 {
@@ -92,8 +101,7 @@ static bool check_view(const struct weft_file *file, MPI_Datatype etype, MPI_Dat
            weft_check_committed(filetype, &view->filetype) &&
            weft_require(view->etype->size > 0 && view->filetype->size % view->etype->size == 0,
                         MPI_ERR_TYPE, "the filetype is not made of whole etypes.") &&
-           weft_require(view->filetype->true_lb >= 0 && view->filetype->extent >= 0, MPI_ERR_TYPE,
-                        "the filetype has a negative displacement or extent.") &&
+           check_order(file, view->etype) && check_order(file, view->filetype) &&
            weft_require(sequential ? displacement == MPI_DISPLACEMENT_CURRENT
                                    : displacement >= 0 && displacement < FARTHEST,
                         MPI_ERR_ARG,

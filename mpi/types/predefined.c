@@ -155,20 +155,20 @@ static void open_basic(const struct basic *basic)
     /* Only where orders differ do layouts keep words apart, and then on both kinds of host. */
     size_t word = weft_job.mixes_byte_orders && basic->word > 1 ? basic->word : 0;
     struct weft_datatype *type = weft_alloc(sizeof *type);
-    *type = (struct weft_datatype){.object = {.kind = WEFT_DATATYPE},
-                                   .size = size,
-                                   .extent = (ptrdiff_t)size,
-                                   .true_extent = (ptrdiff_t)size,
-                                   .layout = weft_layout_of_bytes(size, word),
-                                   .dense = word == 0,
-                                   .sticky_lb = WEFT_ABI(basic->handle == MPI_LB, false),
-                                   .sticky_ub = WEFT_ABI(basic->handle == MPI_UB, false),
-                                   .alignment = weft_min(basic->word, _Alignof(long double)),
-                                   .elements = size > 0,
-                                   .word = basic->word,
-                                   .external_size = (size_t)basic->words * basic->external,
-                                   .unportable =
-                                       is_long_double && weft_job.mixes_byte_orders ? basic->name : NULL};
+    *type = (struct weft_datatype){
+        .object = {.kind = WEFT_DATATYPE},
+        .size = size,
+        .extent = (ptrdiff_t)size,
+        .true_extent = (ptrdiff_t)size,
+        .layout = weft_layout_of_bytes(size, word),
+        .dense = word == 0,
+        .sticky_lb = WEFT_ABI(basic->handle == MPI_LB, false),
+        .sticky_ub = WEFT_ABI(basic->handle == MPI_UB, false),
+        .alignment = weft_min(basic->word, _Alignof(long double)),
+        .elements = size > 0,
+        .word = basic->word,
+        .external_size = (size_t)basic->words * basic->external,
+        .unportable = is_long_double && weft_job.mixes_byte_orders ? basic->name : NULL};
     enter(type, basic->handle, basic->name, basic->element);
 }
 

@@ -223,7 +223,7 @@ TEST(datatypes, structs_are_padded_and_arrive_field_by_field)
     struct record *out = test_alloc(2 * (size_t)count * sizeof *out), *in = out + count;
     for (int i = 0; i < count; i++)
         out[i] = (struct record){
-            (char)i, i + 0.5, {1, (short)i, -3}, CMPLXF((float)i, 2), world_rank + 70000};
+            (char)i, i + 0.5, {1, (short)i, -3}, (float)i + 2 * I, world_rank + 70000};
     MPI_Datatype type = record_type();
     check_shape(type, 27, 0, sizeof(struct record));
     int from = (world_rank + world_size - 1) % world_size;

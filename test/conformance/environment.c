@@ -49,7 +49,8 @@ TEST(attributes, callbacks_run_at_dup_replacement_and_free)
     CHECK_EQ(letter_of(copy, keys[2]), '-');
     MPI_Comm_delete_attr(copy, keys[0]);
     for (int i = 0; i < 3; i++)
-        MPI_Comm_free_keyval(&keys[i]);
+        MPI_Comm_free_keyval(&(int){keys[i]});
+    MPI_Comm_free_keyval(&keys[0]); /* again, while an attribute still uses it */
     MPI_Comm_free(&copy);
     MPI_Comm_free(&comm);
     CHECK_STR(seen, "hbceca");

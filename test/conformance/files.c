@@ -254,6 +254,12 @@ TEST(files, failures_have_their_classes_on_every_rank)
     CHECK_ERROR(MPI_File_sync(file), MPI_ERR_FILE);
 
     CHECK_EQ(open_again("/dev/full", MPI_MODE_WRONLY, &file), MPI_SUCCESS);
+    MPI_Datatype backwards;
+    MPI_Type_create_indexed_block(2, 1, (int[]){3, 0}, MPI_BYTE, &backwards);
+    MPI_Type_commit(&backwards);
+    CHECK_ERROR(MPI_File_set_view(file, 0, MPI_BYTE, backwards, "native", MPI_INFO_NULL),
+                MPI_ERR_IO);
+    MPI_Type_free(&backwards);
     CHECK_ERROR(MPI_File_write_all(file, &byte, world_rank == 0, MPI_BYTE, MPI_STATUS_IGNORE),
                 MPI_ERR_NO_SPACE);
     MPI_File_close(&file);

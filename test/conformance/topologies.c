@@ -22,6 +22,7 @@ TEST(topologies, dimensions_are_as_even_as_they_can_be)
     CHECK_STR(dimensions(6, 0, 3, 0), "2 3 1");
     CHECK_STR(dimensions(72, 0, 1, 0), "9 1 8");
     CHECK_STR(dimensions(432, 0, 0, 0), "9 8 6");
+    CHECK_STR(dimensions(5040, 0, 0, 0), "21 16 15");
     CHECK_STR(dimensions(1 << 30, 0, 0, 0), "1024 1024 1024");
     int many[40] = {0};
     MPI_Dims_create(2095133040, 40, many); /* the int with the most divisors */
