@@ -9,6 +9,8 @@
 
 enum { MOST_BOARDS = 32, WORTH_A_BOARD = 256 << 10, CALLS_BEFORE_RETRY = 4096 };
 
+#define NOWHERE UINT64_MAX
+
 struct weft_board_memory {
     atomic_int leaving, left;
     struct weft_desk desks[];
@@ -25,6 +27,7 @@ static void unmap(struct weft_board *board)
         munmap(board->memory, board->bytes);
     free(board->pair);
     free(board);
+    board_count--;
 }
 
 static void release_deserted(void)
@@ -35,7 +38,6 @@ static void release_deserted(void)
             *link = board->next_retired;
             weft_node_release(board->place, board->bytes);
             unmap(board);
-            board_count--;
         } else {
             link = &board->next_retired;
         }
@@ -43,63 +45,90 @@ static void release_deserted(void)
 }
 
 /* The first member's word goes to all, or else the others' words are and-ed into its own. */
-static void pass_word(struct weft_step *step, const struct weft_crew *crew, uint64_t *word,
+static bool pass_word(struct weft_step *step, const struct weft_crew *crew, uint64_t *word,
                       bool outward)
 {
     bool first = crew->rank == 0;
-    for (int member = first; member < (first ? crew->size : 1); member++) {
-        uint64_t passed = *word;
+    WEFT_BEGIN(step);
+    for (step->index = first; step->index < (first ? crew->size : 1); step->index++) {
+        memcpy(step->room, word, sizeof *word);
         (first == outward ? weft_send_to : weft_recv_from)(
-            step, crew, member, weft_plain_buffer(&passed, sizeof passed));
-        weft_call_settle(step->call);
+            step, crew, step->index, weft_plain_buffer(step->room, sizeof *word));
+        WEFT_AWAIT_MESSAGES(step);
+        uint64_t passed;
+        memcpy(&passed, step->room, sizeof passed);
         *word = outward ? passed : *word & passed;
     }
+    WEFT_END(step);
 }
 
-/* Any member may lack the memory, or have boards enough; then none uses this one. */
-static struct weft_board *agree_on_board(struct weft_call *call, const struct weft_crew *crew)
+/* Persistent calls, which have boards of their own, leave some for communicators. */
+static struct weft_board *propose(const struct weft_call *call, const struct weft_crew *crew)
 {
-    struct weft_step step = {.call = call};
     struct weft_board *board = weft_alloc_zeroed(1, sizeof *board);
+    board->crew = crew;
     board->bytes =
         weft_round_up(sizeof *board->memory + (size_t)crew->size * sizeof(struct weft_desk),
                       (size_t)getpagesize());
     release_deserted();
-    bool allowed = board_count++ < MOST_BOARDS;
-    if (crew->rank || !allowed || weft_node_reserve(board->bytes, &board->place) != WEFT_OK)
-        board->place = UINT64_MAX;
-    pass_word(&step, crew, &board->place, true);
-
-    bool reserved = board->place != UINT64_MAX;
-    void *memory = NULL;
-    uint64_t usable =
-        reserved && allowed && weft_node_map(board->place, board->bytes, &memory) == WEFT_OK;
-    board->memory = usable ? memory : NULL;
-    pass_word(&step, crew, &usable, false);
-    pass_word(&step, crew, &usable, true);
-    if (!usable) {
-        if (reserved && crew->rank == 0)
-            weft_node_release(board->place, board->bytes);
-        unmap(board);
-        board_count--;
-        return NULL;
-    }
-    board->crew = crew;
-    board->desks = ((struct weft_board_memory *)memory)->desks;
-    board->own = &board->desks[crew->rank];
-    if (weft_is_pair(call->team))
-        board->pair = weft_pair_create(board->desks, crew->rank);
+    board->usable =
+        board_count++ < (call->what->form == WEFT_PERSISTENT ? MOST_BOARDS / 2 : MOST_BOARDS);
+    if (crew->rank || !board->usable || weft_node_reserve(board->bytes, &board->place) != WEFT_OK)
+        board->place = NOWHERE;
     return board;
 }
 
-void weft_board_consider(struct weft_call *call, struct weft_crew *crew)
+static void try_to_map(struct weft_board *board)
+{
+    void *memory = NULL;
+    board->usable = board->usable && board->place != NOWHERE &&
+                    weft_node_map(board->place, board->bytes, &memory) == WEFT_OK;
+    if (board->usable) {
+        board->memory = memory;
+        board->desks = board->memory->desks;
+        board->own = &board->desks[board->crew->rank];
+    }
+}
+
+/* Any member may lack the memory, or have boards enough; then none uses this one. */
+bool weft_board_set_up(struct weft_step *step, struct weft_crew *crew)
+{
+    if (!step->resume_at)
+        step->data = (char *)propose(step->call, crew);
+    struct weft_board *board = (void *)step->data;
+    WEFT_BEGIN(step);
+    WEFT_AWAIT(step, pass_word(step + 1, crew, &board->place, true));
+    try_to_map(board);
+    WEFT_AWAIT(step, pass_word(step + 1, crew, &board->usable, false));
+    WEFT_AWAIT(step, pass_word(step + 1, crew, &board->usable, true));
+    if (board->usable) {
+        crew->board = board;
+        if (weft_is_pair(step->call->team))
+            board->pair = weft_pair_create(board->desks, crew->rank);
+    } else {
+        if (board->place != NOWHERE && crew->rank == 0)
+            weft_node_release(board->place, board->bytes);
+        unmap(board);
+    }
+    WEFT_END(step);
+}
+
+bool weft_board_is_due(const struct weft_call *call, struct weft_crew *crew)
 {
     bool large = call->what->bytes >= WORTH_A_BOARD && !call->team->remote.size;
     if (--crew->calls_before_board &&
         !(large && crew->calls_before_board < WEFT_CALLS_BEFORE_BOARD))
-        return;
-    crew->board = agree_on_board(call, crew);
+        return false;
     crew->calls_before_board = CALLS_BEFORE_RETRY;
+    return true;
+}
+
+void weft_board_consider(struct weft_call *call, struct weft_crew *crew)
+{
+    struct weft_step steps[2];
+    weft_step_init(steps, call);
+    if (weft_board_is_due(call, crew))
+        weft_board_set_up(steps, crew);
 }
 
 static struct weft_account account_in(const struct weft_board *board,
@@ -169,7 +198,6 @@ void weft_board_leave(struct weft_board *board)
         release_deserted();
     } else {
         unmap(board);
-        board_count--;
     }
 }
 
@@ -245,15 +273,20 @@ void weft_board_await_notice(struct weft_board *board, const struct weft_notice 
     }
 }
 
+uint64_t weft_board_closed_by_all(struct weft_board *board)
+{
+    uint64_t closed = UINT64_MAX;
+    for (int member = 0; member < board->crew->size; member++)
+        closed = weft_min(closed,
+                          atomic_load_explicit(&board->desks[member].closed, memory_order_acquire));
+    return board->closed_by_all = closed;
+}
+
 void weft_board_await_closed(struct weft_board *board, uint64_t round)
 {
-    board->closed_by_all = UINT64_MAX;
-    for (int member = 0; member < board->crew->size; member++) {
-        const _Atomic uint64_t *counter = &board->desks[member].closed;
-        await(board, counter, round);
-        board->closed_by_all =
-            weft_min(board->closed_by_all, atomic_load_explicit(counter, memory_order_acquire));
-    }
+    for (int member = 0; member < board->crew->size; member++)
+        await(board, &board->desks[member].closed, round);
+    weft_board_closed_by_all(board);
 }
 
 /* Waits for more than the room it needs, so as not to fight the readers for each line they free. */

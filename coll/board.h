@@ -2,7 +2,8 @@
  *
  * All members go through the same numbered rounds. In a round, a member may post once, and read
  * what others post. A little data shares a cache line with its flag.
- * Only blocking calls use a board, since they alone come one at a time and in one order. */
+ * Calls use a board one at a time, in an order that all members share. Here that means blocking
+ * calls alone; pair.h lets the others take turns. */
 #ifndef WEFT_COLL_BOARD_H
 #define WEFT_COLL_BOARD_H
 
@@ -44,7 +45,7 @@ struct weft_board {
     uint64_t ends[WEFT_NOTICES]; /* the position after each recent round */
     struct weft_pair *pair;      /* in place of the rings, if the crew is a whole team of two */
     struct weft_board_memory *memory;
-    uint64_t place;
+    uint64_t place, usable;
     size_t bytes;
     struct weft_board *next_retired;
 };
@@ -54,20 +55,21 @@ struct weft_round {
     size_t offset; /* of the data in a desk */
 };
 
+/* A crew gets a board once it has proved busy, so that idle communicators cost no memory. All
+ * members come to the same end. The third function does what the first two do, in a blocking call.
+ */
+bool weft_board_is_due(const struct weft_call *call, struct weft_crew *crew);
+bool weft_board_set_up(struct weft_step *step, struct weft_crew *crew);
 void weft_board_consider(struct weft_call *call, struct weft_crew *crew);
 
-/* NULL if this call must use messages; all members get the same answer. A crew gets a board once it
- * has proved busy, so that idle communicators cost no memory. */
+/* Begins a call's use of the crew's board; NULL if there is none. */
 static inline struct weft_board *weft_board_enter(struct weft_call *call, struct weft_crew *crew)
 {
-    if (!call->blocking || !crew->local)
-        return NULL;
-    if (weft_unlikely(!crew->board)) {
+    if (weft_unlikely(!crew->board) && call->blocking)
         weft_board_consider(call, crew);
-        if (!crew->board)
-            return NULL;
-    }
     struct weft_board *board = crew->board;
+    if (!board)
+        return NULL;
     board->call = call;
     board->call_bytes = call->what->bytes;
     board->history = (board->history + call->signature) * 0x9e3779b1U +
@@ -79,13 +81,14 @@ static inline struct weft_board *weft_board_enter(struct weft_call *call, struct
 /* Such a team has algorithms of its own, in pair.c. */
 static inline bool weft_is_pair(const struct weft_team *team)
 {
-    return team->all.size == 2 && !team->remote.size;
+    return team->all.size == 2 && team->all.local && !team->remote.size;
 }
 
-/* The same, for the algorithms that use rounds. */
+/* The board for an algorithm of on_board.c, or NULL if the call must use messages. */
 static inline struct weft_board *weft_board_for(struct weft_call *call, struct weft_crew *crew)
 {
-    return weft_is_pair(call->team) ? NULL : weft_board_enter(call, crew);
+    return call->blocking && crew->local && !weft_is_pair(call->team) ? weft_board_enter(call, crew)
+                                                                      : NULL;
 }
 
 /* A user's operation takes its data whole, which may be more than a round holds. */
@@ -99,6 +102,7 @@ static inline struct weft_board *weft_board_to_reduce(struct weft_call *call,
 void weft_board_leave(struct weft_board *board);
 void weft_board_look_for_mismatch(const struct weft_board *board, const struct weft_call *call);
 
+uint64_t weft_board_closed_by_all(struct weft_board *board);
 void weft_board_await_room(struct weft_board *board);
 void weft_board_await_closed(struct weft_board *board, uint64_t round);
 void weft_board_await_notice(struct weft_board *board, const struct weft_notice *notice,
@@ -181,7 +185,7 @@ static inline void weft_round_close(struct weft_board *board, uint64_t round)
     if (weft_unlikely(weft_node_has_sleepers()))
         weft_board_wake_all(board);
     /* A member that never has to wait still owes progress to other traffic. */
-    if (weft_unlikely(round % 64 == 0))
+    if (weft_unlikely(round % 64 == 0) && board->call->blocking)
         weft_progress();
 }
 

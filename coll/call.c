@@ -1,6 +1,7 @@
 #include "coll/call.h"
 
 #include "coll/mismatch.h"
+#include "coll/pair.h"
 
 #include <stdlib.h>
 
@@ -142,16 +143,27 @@ static inline void prepare(struct weft_call *call, struct weft_team *team,
         (struct weft_envelope){team->context, weft_job.rank, (int32_t)(team->calls++ & INT32_MAX)};
     call->signature = weft_signature_of(what, team->remote.size != 0);
     call->blocking = blocking;
+    call->board = NULL;
     call->polls = 0;
     call->posted = call->settled = 0;
     call->capacity = WEFT_USUAL_MESSAGES;
     call->messages = call->usual_messages;
 }
 
+static bool is_empty(void *queue)
+{
+    return weft_list_is_empty(queue);
+}
+
 void weft_collective_run(struct weft_team *team, const struct weft_collective *what)
 {
     struct weft_call call;
     prepare(&call, team, what, true);
+    if (weft_pair_serves(team, what)) {
+        if (weft_unlikely(!weft_list_is_empty(&team->queue)))
+            weft_wait_until(is_empty, &team->queue);
+        call.board = weft_board_enter(&call, &team->all);
+    }
     weft_step_init(call.steps, &call);
     weft_call_advance(&call);
     return_messages(&call);
@@ -160,18 +172,66 @@ void weft_collective_run(struct weft_team *team, const struct weft_collective *w
 struct background_call {
     struct weft_call call;
     struct weft_collective what;
+    enum { QUEUED, SETTING_UP, RUNNING } stage;
+    struct weft_list in_queue, *queue;
+    struct weft_crew *crew;
+
+    /* Members may start persistent calls in different orders, so each has a board of its own. */
+    struct weft_crew own_crew;
+    struct weft_list own_queue;
+
     int block_count;
     struct weft_buffer blocks[]; /* every buffer of `what`, for the sake of its layout */
 };
 
+static void leave_queue(struct background_call *kept)
+{
+    weft_list_remove(&kept->in_queue);
+    if (!weft_list_is_empty(kept->queue))
+        weft_task_schedule(
+            &weft_container_of(kept->queue->next, struct background_call, in_queue)->call.task);
+}
+
+/* Returns whether the call may go on: it has entered the board, or there is none. */
+static bool take_turn(struct background_call *kept)
+{
+    struct weft_call *call = &kept->call;
+    if (kept->queue->next != &kept->in_queue)
+        return false;
+    if (kept->stage == QUEUED && !kept->crew->board && weft_board_is_due(call, kept->crew))
+        kept->stage = SETTING_UP;
+    if (kept->stage == SETTING_UP && !weft_board_set_up(call->steps, kept->crew))
+        return false;
+    kept->stage = RUNNING;
+    weft_step_init(call->steps, call);
+    call->board = weft_board_enter(call, kept->crew);
+    if (!call->board)
+        leave_queue(kept);
+    return true;
+}
+
+static bool advance(struct background_call *kept)
+{
+    struct weft_call *call = &kept->call;
+    if (kept->stage != RUNNING && !take_turn(kept))
+        return false;
+    bool over = weft_call_advance(call);
+    if (call->board && over)
+        leave_queue(kept);
+    else if (call->board)
+        weft_task_poll(&call->task);
+    return over;
+}
+
 static void resume(struct weft_task *task)
 {
-    struct weft_call *call = weft_container_of(task, struct weft_call, task);
-    if (!weft_call_advance(call))
+    struct background_call *kept = weft_container_of(task, struct background_call, call.task);
+    if (!advance(kept))
         return;
-    weft_task_schedule(call->done);
-    if (call->what->form == WEFT_OWN_USE)
-        weft_call_destroy(call);
+    struct weft_task *done = kept->call.done;
+    if (kept->what.form == WEFT_OWN_USE)
+        weft_call_destroy(&kept->call);
+    done->run(done);
 }
 
 static void keep_blocks(struct background_call *kept, struct weft_blocks *blocks, int count)
@@ -202,14 +262,28 @@ struct weft_call *weft_call_create(struct weft_team *team, const struct weft_col
     team->references++;
     prepare(&kept->call, team, &kept->what, false);
     kept->call.task = (struct weft_task){.run = resume};
+    kept->crew = &team->all;
+    kept->queue = &team->queue;
+    if (what->form == WEFT_PERSISTENT) {
+        kept->own_crew = team->all;
+        kept->own_crew.board = NULL;
+        kept->own_crew.calls_before_board = WEFT_CALLS_BEFORE_BOARD;
+        kept->crew = &kept->own_crew;
+        kept->queue = &kept->own_queue;
+        weft_list_init(kept->queue);
+    }
     return &kept->call;
 }
 
 bool weft_call_start(struct weft_call *call, struct weft_task *done)
 {
+    struct background_call *kept = weft_container_of(call, struct background_call, call);
     call->done = done;
+    kept->stage = weft_pair_serves(call->team, call->what) ? QUEUED : RUNNING;
+    if (kept->stage == QUEUED)
+        weft_list_append(kept->queue, &kept->in_queue);
     weft_step_init(call->steps, call);
-    return weft_call_advance(call);
+    return advance(kept);
 }
 
 void weft_call_destroy(struct weft_call *call)
@@ -218,6 +292,8 @@ void weft_call_destroy(struct weft_call *call)
     for (int i = 0; i < kept->block_count; i++)
         if (kept->blocks[i].layout)
             weft_layout_release(kept->blocks[i].layout);
+    if (kept->crew == &kept->own_crew && kept->own_crew.board)
+        weft_board_leave(kept->own_crew.board);
     weft_team_release(call->team);
     return_messages(call);
     weft_scratch_return(kept);

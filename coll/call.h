@@ -43,6 +43,7 @@ struct weft_call {
     struct weft_envelope envelope;
     uint32_t signature;
     bool blocking;
+    struct weft_board *board; /* of a pair, once this call has entered it */
     uint64_t polls, suspected_ns;
     int posted, settled, capacity;
     struct weft_message *messages;

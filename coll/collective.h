@@ -82,7 +82,7 @@ void weft_collective_run(struct weft_team *team, const struct weft_collective *w
  * calls. It copies the description and its blocks; reduction and neighbours stay the caller's. */
 struct weft_call *weft_call_create(struct weft_team *team, const struct weft_collective *what);
 
-/* Returns whether the call is over already; if not, `done` is scheduled once it is. A call that is
+/* Returns whether the call is over already; if not, `done` runs once it is. A call that is
  * over may be started again, or destroyed. */
 bool weft_call_start(struct weft_call *call, struct weft_task *done);
 void weft_call_destroy(struct weft_call *call);

@@ -34,6 +34,7 @@ struct weft_team {
     unsigned references;
     bool placed; /* `all` knows on which nodes its members are */
     struct weft_crew all, remote;
+    struct weft_list queue; /* nonblocking calls of a pair, which take turns at its board */
 };
 
 static inline int weft_job_rank_of(const struct weft_crew *crew, int member)

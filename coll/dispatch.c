@@ -23,10 +23,10 @@ static inline bool reduce_streams(struct weft_step *step, const struct weft_coll
                                   const char *in, char *out)
 {
     struct weft_team *team = step->call->team;
+    if (step->call->board)
+        return weft_pair_reduce(step, in, out);
     if (weft_unlikely(team->remote.size && what->form != WEFT_OWN_USE))
         return weft_do_reduce_between_sides(step, in, out);
-    if (weft_is_pair(team) && weft_pair_reduce(step->call, in, out))
-        return true;
     switch (what->kind) {
     case WEFT_ALLREDUCE:
         return weft_do_reduce(step, &team->all, in, out, what->bytes, WEFT_EVERYONE);
@@ -79,11 +79,11 @@ bool weft_call_advance(struct weft_call *call)
             return reduce_staged(step, what);
         return reduce_streams(step, what, what->send.first.base, what->recv.first.base);
     }
+    if (call->board)
+        return weft_pair_move(step);
     if (weft_unlikely(call->team->remote.size) &&
         (what->form != WEFT_OWN_USE || what->kind == WEFT_SWAP_SIDES))
         return weft_do_between_sides(step, what);
-    if (weft_is_pair(call->team) && !what->neighbors && weft_pair_move(call))
-        return true;
 
     switch (what->kind) {
     case WEFT_BARRIER:

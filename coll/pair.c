@@ -10,6 +10,9 @@
 
 enum { NOTICES = 128, BUFFERS = 2 * WEFT_BOARD_RING / WEFT_LARGEST_ROUND };
 
+/* Where a step resumes. */
+enum { NOT_BEGUN, BETWEEN_ROUNDS, ROUND_IS_OPEN };
+
 struct slot {
     char *memory;
     uint64_t lent_in; /* the round that the other must close before this member writes here */
@@ -17,6 +20,7 @@ struct slot {
 
 /* Each member's picture is the mirror of the other's: its own top is just below the index. */
 struct weft_pair {
+    const void *notice_to_read, *data_to_read; /* in a round that is open */
     unsigned notice_top, buffer_top;
     struct slot notices[NOTICES], buffers[BUFFERS];
 };
@@ -78,57 +82,73 @@ struct errand {
     const char *operand; /* which what comes in is combined with, if there is a reduction */
 };
 
-ALWAYS_INLINE void run_round(struct weft_board *board, const struct errand *errand, size_t offset,
-                             size_t bytes, bool writes, bool reads)
+static bool has_room(struct weft_board *board, size_t bytes)
+{
+    const struct weft_pair *pair = board->pair;
+    uint64_t lent_in = pair->notices[(pair->notice_top - 1) % NOTICES].lent_in;
+    if (bytes > sizeof board->own->notices->data)
+        lent_in = weft_max(lent_in, pair->buffers[(pair->buffer_top - 1) % BUFFERS].lent_in);
+    return lent_in <= board->closed_by_all || lent_in <= weft_board_closed_by_all(board);
+}
+
+ALWAYS_INLINE void open_round(struct weft_board *board, const struct errand *errand, size_t offset,
+                              size_t bytes, bool writes, bool reads)
 {
     struct weft_pair *pair = board->pair;
-    uint64_t round = ++board->rounds;
+    board->rounds++;
     struct turn notices =
         take_turn(board, pair->notices, NOTICES, &pair->notice_top, writes, reads);
-    if (!writes)
-        read_ahead(board, notices.to_read);
     struct turn data = notices;
     if (bytes > sizeof board->own->notices->data)
         data = take_turn(board, pair->buffers, BUFFERS, &pair->buffer_top, writes, reads);
     if (writes) {
         weft_pack_piece(errand->out, offset, bytes, data.to_write);
-        weft_notice_post(board, notices.to_write, round);
+        weft_notice_post(board, notices.to_write, board->rounds);
+    } else {
+        read_ahead(board, notices.to_read);
     }
     weft_unpack_piece(errand->own_to, offset, bytes,
                       weft_displace(errand->own_from.base, (ptrdiff_t)offset));
-    if (reads) {
-        weft_notice_await(board, notices.to_read, round);
-        if (errand->reduction) {
-            const void *own = errand->operand + offset;
-            bool second = board->crew->rank;
-            weft_combine(errand->reduction, (char *)errand->in.base + offset,
-                         second ? data.to_read : own, second ? own : data.to_read,
-                         weft_left_of(errand->in.bytes, offset, bytes));
-        } else {
-            weft_unpack_piece(errand->in, offset, bytes, data.to_read);
-        }
-    }
-    weft_round_close(board, round);
+    pair->notice_to_read = notices.to_read;
+    pair->data_to_read = data.to_read;
 }
 
-ALWAYS_INLINE void run(struct weft_board *board, struct errand *errand)
+ALWAYS_INLINE void take_in(const struct weft_board *board, const struct errand *errand,
+                           size_t offset, size_t bytes)
 {
-    size_t largest = weft_max(errand->out.bytes, errand->in.bytes);
-    if (errand->own_from.layout || errand->own_from.bytes > largest ||
-        errand->own_from.base == errand->own_to.base) {
-        weft_assign(errand->own_to, errand->own_from);
-        errand->own_to.bytes = 0;
-    }
-    if (weft_likely(largest && largest <= sizeof board->own->notices->data)) {
-        run_round(board, errand, 0, largest, errand->out.bytes, errand->in.bytes);
+    const char *posted = board->pair->data_to_read;
+    if (!errand->reduction) {
+        weft_unpack_piece(errand->in, offset, bytes, posted);
         return;
     }
-    size_t most = weft_piece_for(board->crew, largest, errand->out.bytes && errand->in.bytes);
-    if (errand->reduction)
-        most = weft_cut_at(errand->reduction, most, largest);
-    for (size_t offset = 0; offset < largest; offset += most)
-        run_round(board, errand, offset, weft_min(most, largest - offset),
-                  offset < errand->out.bytes, offset < errand->in.bytes);
+    const char *own = errand->operand + offset;
+    bool second = board->crew->rank;
+    weft_combine(errand->reduction, (char *)errand->in.base + offset, second ? posted : own,
+                 second ? own : posted, weft_left_of(errand->in.bytes, offset, bytes));
+}
+
+/* Returns whether the round is over. If not, it is run again later. */
+ALWAYS_INLINE bool run_round(struct weft_step *step, const struct errand *errand, size_t offset,
+                             size_t bytes, bool writes, bool reads)
+{
+    struct weft_board *board = step->call->board;
+    bool blocking = step->call->blocking;
+    if (step->resume_at != ROUND_IS_OPEN) {
+        if (!blocking && writes && !has_room(board, bytes))
+            return false;
+        open_round(board, errand, offset, bytes, writes, reads);
+    }
+    if (reads) {
+        const struct weft_notice *notice = board->pair->notice_to_read;
+        step->resume_at = ROUND_IS_OPEN;
+        if (!blocking && atomic_load_explicit(&notice->round, memory_order_relaxed) < board->rounds)
+            return false;
+        weft_notice_await(board, notice, board->rounds);
+        take_in(board, errand, offset, bytes);
+    }
+    step->resume_at = BETWEEN_ROUNDS;
+    weft_round_close(board, board->rounds);
+    return true;
 }
 
 /* Blocks may vary in ways that a call's signature does not show, but both members know these two.
@@ -142,19 +162,43 @@ ALWAYS_INLINE void sign_sizes(struct weft_board *board, const struct errand *err
         board->call_bytes = both;
 }
 
-bool weft_pair_move(struct weft_call *call)
+ALWAYS_INLINE bool run(struct weft_step *step, struct errand *errand)
 {
-    const struct weft_collective *what = call->what;
-    struct weft_board *board = weft_board_enter(call, &call->team->all);
-    if (!board)
-        return false;
-    if (what->kind == WEFT_BARRIER) {
-        run_round(board, &(struct errand){0}, 0, 0, true, true);
-        return true;
+    struct weft_board *board = step->call->board;
+    size_t largest = weft_max(errand->out.bytes, errand->in.bytes);
+    /* The own block goes piece by piece behind what is posted, while that is in the cache. */
+    bool own_first = errand->own_from.layout || errand->own_from.bytes > errand->out.bytes ||
+                     errand->own_from.base == errand->own_to.base;
+    if (step->resume_at == NOT_BEGUN) {
+        step->resume_at = BETWEEN_ROUNDS;
+        step->offset = 0;
+        sign_sizes(board, errand);
+        if (own_first)
+            weft_assign(errand->own_to, errand->own_from);
     }
+    if (own_first)
+        errand->own_to.bytes = 0;
+    if (weft_likely(largest <= sizeof board->own->notices->data))
+        return !largest || run_round(step, errand, 0, largest, errand->out.bytes, errand->in.bytes);
+
+    size_t most = weft_piece_for(board->crew, largest, errand->out.bytes && errand->in.bytes);
+    if (errand->reduction)
+        most = weft_cut_at(errand->reduction, most, largest);
+    for (size_t offset = step->offset; offset < largest; offset = step->offset += most)
+        if (!run_round(step, errand, offset, weft_min(most, largest - offset),
+                       offset < errand->out.bytes, offset < errand->in.bytes))
+            return false;
+    return true;
+}
+
+bool weft_pair_move(struct weft_step *step)
+{
+    const struct weft_collective *what = step->call->what;
+    if (what->kind == WEFT_BARRIER)
+        return run_round(step, &(struct errand){0}, 0, 0, true, true);
 
     /* What a member has no use for is empty, except at a root, whose single buffer is its own. */
-    int rank = board->crew->rank;
+    int rank = step->call->team->all.rank;
     bool at_root = what->kind <= WEFT_SCATTERV && rank == what->root;
     struct errand errand = {weft_block(&what->send, !rank),
                             weft_block(&what->recv, !rank),
@@ -170,29 +214,20 @@ bool weft_pair_move(struct weft_call *call)
         errand.out.bytes = 0;
     else if (at_root)
         errand.in.bytes = 0;
-    sign_sizes(board, &errand);
-    run(board, &errand);
-    return true;
+    return run(step, &errand);
 }
 
-bool weft_pair_reduce(struct weft_call *call, const char *in, char *out)
+bool weft_pair_reduce(struct weft_step *step, const char *in, char *out)
 {
-    const struct weft_collective *what = call->what;
+    const struct weft_collective *what = step->call->what;
     size_t bytes = what->bytes;
-    if (bytes > WEFT_LARGEST_ROUND && !what->reduction->unit)
-        return false;
-    struct weft_board *board = weft_board_enter(call, &call->team->all);
-    if (!board)
-        return false;
-
-    int rank = board->crew->rank;
+    int rank = step->call->team->all.rank;
     struct weft_buffer none = weft_plain_buffer(NULL, 0),
                        result = weft_plain_buffer(out, what->recv.first.bytes);
     struct errand errand = {weft_plain_buffer(in, bytes), result, none, none, what->reduction, in};
     if (what->kind == WEFT_REDUCE_SCATTER || what->kind == WEFT_REDUCE_SCATTER_BLOCK) {
         errand.out = weft_plain_buffer(in + (rank ? 0 : result.bytes), bytes - result.bytes);
         errand.operand += rank ? errand.out.bytes : 0;
-        sign_sizes(board, &errand);
     } else if (what->kind != WEFT_ALLREDUCE &&
                rank == (what->kind == WEFT_REDUCE ? what->root : 1)) {
         errand.out.bytes = 0;
@@ -203,6 +238,5 @@ bool weft_pair_reduce(struct weft_call *call, const char *in, char *out)
     }
     if (what->kind == WEFT_EXSCAN)
         errand.reduction = NULL;
-    run(board, &errand);
-    return true;
+    return run(step, &errand);
 }

@@ -37,6 +37,7 @@ struct weft_team *weft_team_create(uint64_t context, int rank, int size, const i
     struct weft_team *team = weft_alloc_zeroed(1, sizeof *team);
     team->context = context | WEFT_TEAM_CONTEXT;
     team->references = 1;
+    weft_list_init(&team->queue);
     form_crew(&team->all, rank, size, members);
     return team;
 }

@@ -33,13 +33,17 @@ static bool cancel(struct weft_request *request)
     return weft_misuse(MPI_ERR_REQUEST, "a collective cannot be cancelled. Wait for it instead.");
 }
 
-static bool destroy(struct weft_request *request)
+static void discard(struct deferred *deferred)
 {
-    struct deferred *deferred = request->state;
     weft_call_destroy(deferred->call);
     if (deferred->op.type)
         weft_datatype_release(deferred->op.type);
     free(deferred);
+}
+
+static bool destroy(struct weft_request *request)
+{
+    discard(request->state);
     return true;
 }
 
@@ -69,10 +73,13 @@ int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm
     }
     what->form = (uint8_t)later->form;
     deferred->call = weft_call_create(comm->team, what);
+    if (later->form == WEFT_NONBLOCKING && weft_call_start(deferred->call, &deferred->done)) {
+        discard(deferred);
+        *later->request = WEFT_REQUEST_DONE;
+        return MPI_SUCCESS;
+    }
     deferred->request = weft_request_new(
         later->form == WEFT_PERSISTENT ? &persistent : &nonblocking, comm, deferred);
     *later->request = weft_request_handle(deferred->request);
-    if (later->form == WEFT_NONBLOCKING)
-        start(deferred->request);
     return MPI_SUCCESS;
 }

@@ -121,7 +121,7 @@ TEST(collectives, persistent_ones_start_again_and_in_any_order)
     for (int i = 0; i < 2; i++)
         MPI_Allreduce_init(&mine[i], &sums[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL,
                            &requests[i]);
-    for (int round = 0; round < 5; round++) {
+    for (int round = 0; round < 12; round++) {
         mine[0] = world_rank * round;
         mine[1] = round;
         MPI_Start(&requests[(world_rank + round) % 2]);

@@ -190,6 +190,12 @@ struct cost simulate(const struct machine *machine, const struct weft_collective
     return cost;
 }
 
+weft_status weft_node_reserve(size_t bytes, uint64_t *place)
+{
+    *place = 0;
+    return weft_fail(WEFT_NO_MEMORY, "the simulation has no %zu bytes of shared memory.", bytes);
+}
+
 /* Only blocking calls use the rest of the engine, and only a send that cannot go at once. */
 static void unexpected(void)
 {
@@ -200,10 +206,10 @@ static void unexpected(void)
     extern void name##_stand_in(void) __asm__(#name) __attribute__((alias("unexpected")))
 
 UNEXPECTED(weft_send_start);
+UNEXPECTED(weft_task_poll);
 UNEXPECTED(weft_probe);
 UNEXPECTED(weft_progress);
 UNEXPECTED(weft_wait_until);
-UNEXPECTED(weft_node_reserve);
 UNEXPECTED(weft_node_release);
 UNEXPECTED(weft_node_map);
 UNEXPECTED(weft_node_wake);
