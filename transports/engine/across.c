@@ -17,6 +17,7 @@ enum way {
 enum {
     MAX_SPLIT_CHUNK = 256 << 10,
     PATIENCE_NS = 30000, /* after this a silent sender is taken to be computing */
+    SCATTERED_PATIENCE_NS = 3000000,
     SIZE_CLASSES = 32
 };
 
@@ -32,10 +33,11 @@ struct reading {
     struct weft_list queue;
     struct weft_transfer *transfer;
     struct weft_offer offer;
+    struct weft_buffer source; /* of a scattered payload, once its layout has been fetched */
     _Atomic uint64_t *counter; /* NULL until shared */
     size_t chunk, unclaimed_end;
     enum way way;
-    struct weft_trial *trial; /* NULL unless timed */
+    struct weft_trial *trial; /* NULL where there is no choice */
     uint64_t began_ns, heard_ns;
     size_t heard_bytes;
 };
@@ -121,15 +123,28 @@ void weft_across_help(struct weft_transfer *transfer, const struct weft_frame *f
     weft_stream_start(&help->stream);
 }
 
+void weft_across_describe(struct weft_transfer *transfer, struct weft_offer *offer)
+{
+    /* Gathering is slow, so it is offered only by a sender that may go away to compute. */
+    offer->address = 0;
+    if (!transfer->peer->on_node || offer->flags & WEFT_SEND_ATTENDED || weft_job.swaps_bytes)
+        return;
+    struct weft_scattered *scattered = &transfer->scattered;
+    scattered->base = transfer->op->buffer.base;
+    scattered->serial_layout =
+        weft_layout_serial(transfer->op->buffer.layout, &scattered->serial_bytes);
+    offer->address = (uintptr_t)scattered;
+    offer->flags |= WEFT_OFFER_SCATTERED;
+}
+
 static void choose_way(struct weft_across *across, struct reading *reading)
 {
     const struct weft_transfer *transfer = reading->transfer;
     reading->way = STREAM;
-    if (!transfer->op->buffer.layout) {
+    if (!transfer->op->buffer.layout && !(reading->offer.flags & WEFT_OFFER_SCATTERED)) {
         size_t class = weft_min(SIZE_CLASSES - 1, 63 - (size_t)__builtin_clzll(transfer->bytes));
-        bool timed;
-        reading->way = weft_trial_pick(&across->trials[class], &timed);
-        reading->trial = timed ? &across->trials[class] : NULL;
+        reading->trial = &across->trials[class];
+        reading->way = weft_trial_pick(reading->trial);
     }
     reading->chunk = reading->way == STREAM
                          ? weft_peer_piece(transfer->peer, transfer->bytes)
@@ -160,19 +175,49 @@ static void share(struct weft_across *across, struct reading *reading)
                            sizeof body);
 }
 
-static weft_status read_range(const struct reading *reading, size_t offset, size_t bytes)
+static bool fetch_layout(struct reading *reading)
+{
+    int rank = reading->transfer->peer->rank;
+    struct weft_scattered scattered;
+    if (weft_node_read(rank, &scattered, reading->offer.address, sizeof scattered) != WEFT_OK)
+        return false;
+    void *serial = weft_alloc(scattered.serial_bytes);
+    if (weft_node_read(rank, serial, (uintptr_t)scattered.serial_layout, scattered.serial_bytes) ==
+        WEFT_OK)
+        reading->source = (struct weft_buffer){scattered.base, reading->transfer->op->message_bytes,
+                                               weft_layout_parse(serial, scattered.serial_bytes)};
+    free(serial);
+    return reading->source.layout != NULL;
+}
+
+static bool read_packed(struct reading *reading, char *packed, size_t offset, size_t bytes)
+{
+    int rank = reading->transfer->peer->rank;
+    if (!(reading->offer.flags & WEFT_OFFER_SCATTERED))
+        return weft_node_read(rank, packed, reading->offer.address + offset, bytes) == WEFT_OK;
+    if (!reading->source.layout && !fetch_layout(reading))
+        return false;
+    for (size_t done = 0, covered; done < bytes; done += covered) {
+        struct iovec pieces[256];
+        size_t count = weft_countof(pieces);
+        covered = weft_buffer_pieces(&reading->source, offset + done, bytes - done, pieces, &count);
+        if (weft_node_gather(rank, packed + done, pieces, count) != WEFT_OK)
+            return false;
+    }
+    return true;
+}
+
+static bool read_range(struct reading *reading, size_t offset, size_t bytes)
 {
     const struct weft_buffer *to = &reading->transfer->op->buffer;
-    int rank = reading->transfer->peer->rank;
     if (!to->layout)
-        return weft_node_read(rank, (char *)to->base + offset, reading->offer.address + offset,
-                              bytes);
-    void *packed = weft_alloc(bytes);
-    weft_status status = weft_node_read(rank, packed, reading->offer.address + offset, bytes);
-    if (status == WEFT_OK)
+        return read_packed(reading, (char *)to->base + offset, offset, bytes);
+    char *packed = weft_alloc(bytes);
+    bool succeeded = read_packed(reading, packed, offset, bytes);
+    if (succeeded)
         weft_unpack(to, offset, packed, bytes);
     free(packed);
-    return status;
+    return succeeded;
 }
 
 static bool read_chunk(struct reading *reading)
@@ -183,7 +228,7 @@ static bool read_chunk(struct reading *reading)
     size_t offset = (reading->unclaimed_end - 1) / reading->chunk * reading->chunk;
     size_t bytes = reading->unclaimed_end - offset;
     reading->unclaimed_end = offset;
-    if (read_range(reading, offset, bytes) == WEFT_OK) {
+    if (read_range(reading, offset, bytes)) {
         weft_transfer_landed(transfer, bytes);
         weft_shm_bytes += bytes;
     } else {
@@ -192,7 +237,7 @@ static bool read_chunk(struct reading *reading)
     return true;
 }
 
-static bool sender_is_silent(struct reading *reading)
+static bool sender_is_silent(const struct weft_across *across, struct reading *reading)
 {
     if (reading->offer.flags & WEFT_SEND_ATTENDED && !weft_node.crowded)
         return false;
@@ -201,7 +246,8 @@ static bool sender_is_silent(struct reading *reading)
         reading->heard_bytes = reading->transfer->moved_by_sender;
         reading->heard_ns = now;
     }
-    return now - reading->heard_ns > PATIENCE_NS;
+    return now - weft_max(reading->heard_ns, across->last_end_ns) >
+           (reading->offer.flags & WEFT_OFFER_SCATTERED ? SCATTERED_PATIENCE_NS : PATIENCE_NS);
 }
 
 static void finish(struct weft_across *across, struct reading *reading)
@@ -210,13 +256,13 @@ static void finish(struct weft_across *across, struct reading *reading)
      * the cost is the time since the last transfer ended, unless that was mostly something else. */
     uint64_t now = weft_now_ns();
     if (reading->trial)
-        weft_trial_record(
-            reading->trial, reading->way,
-            (double)weft_min(now - across->last_end_ns, 8 * (now - reading->began_ns)) /
-                (double)reading->transfer->bytes);
+        weft_trial_record(reading->trial, (double)weft_min(now - across->last_end_ns,
+                                                           8 * (now - reading->began_ns)) /
+                                              (double)reading->transfer->bytes);
     across->last_end_ns = now;
     weft_list_remove(&reading->queue);
     weft_transfer_release(reading->transfer);
+    weft_layout_release(reading->source.layout);
     free(reading);
 }
 
@@ -230,7 +276,7 @@ static void advance(struct weft_task *task)
         struct reading *reading = weft_container_of(at, struct reading, queue);
         if (!reading->counter)
             share(across, reading);
-        if (!worked && (reading->way == SPLIT || (n == 0 && sender_is_silent(reading))))
+        if (!worked && (reading->way == SPLIT || (n == 0 && sender_is_silent(across, reading))))
             worked = read_chunk(reading);
     }
 

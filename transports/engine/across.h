@@ -6,6 +6,9 @@
 
 #include "transports/engine/transfer.h"
 
+/* Sender: amends the offer of a payload that is not contiguous. */
+void weft_across_describe(struct weft_transfer *transfer, struct weft_offer *offer);
+
 /* Receiver: takes the transfer over, unless streaming it is the only way. */
 bool weft_across_accept(struct weft_transfer *transfer, struct weft_offer offer);
 

@@ -7,6 +7,7 @@
 #include "transports/engine/paths.h"
 #include "transports/engine/progress.h"
 #include "transports/engine/receive.h"
+#include "transports/engine/stall.h"
 #include "transports/engine/transfer.h"
 
 #include <unistd.h>
@@ -25,6 +26,7 @@ weft_status weft_engine_open(void)
     if (status != WEFT_OK)
         return status;
     weft_node.crowded = weft_job.local_size > sysconf(_SC_NPROCESSORS_ONLN);
+    weft_stall_open();
     weft_peers_open();
     return weft_paths_open();
 }
@@ -71,6 +73,7 @@ void weft_engine_close(void)
     weft_transfers_close();
     weft_peers_close();
     weft_lock_close();
+    weft_stall_close();
     weft_progress_close();
     weft_job_leave();
 }

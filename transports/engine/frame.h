@@ -10,16 +10,17 @@
 
 /* A transfer's frames name it by the id that the frame's reader gave it. */
 enum weft_frame_kind {
-    WEFT_FRAME_EAGER = 1, /* envelope, signature, length; the payload or its first piece */
-    WEFT_FRAME_MORE,      /* the next piece of the last eager message */
-    WEFT_FRAME_OFFER,     /* envelope, signature; weft_offer_body, perhaps the whole payload */
-    WEFT_FRAME_CREDIT,    /* first: bytes that the writer no longer holds */
-    WEFT_FRAME_ASK,       /* id; first, second: a range to stream; weft_accept_body */
-    WEFT_FRAME_DATA,      /* id; first: offset; payload */
-    WEFT_FRAME_SHARE,     /* id; weft_share_body: help to move the message within the node */
-    WEFT_FRAME_WROTE,     /* id; first: bytes that were written straight into the receive */
-    WEFT_FRAME_FINISHED,  /* id: the receiver needs no more */
-    WEFT_FRAME_STRIPE     /* this kind and those above it are stripe.c's */
+    WEFT_FRAME_EAGER = 1,   /* envelope, signature, length; the payload or its first piece */
+    WEFT_FRAME_MORE,        /* the next piece of the last eager message */
+    WEFT_FRAME_SYNCHRONOUS, /* a whole eager message, with the sender's id for a signature */
+    WEFT_FRAME_OFFER,       /* envelope, signature; weft_offer_body */
+    WEFT_FRAME_CREDIT,      /* first: bytes that the writer no longer holds */
+    WEFT_FRAME_ASK,         /* id; first, second: a range to stream; weft_accept_body */
+    WEFT_FRAME_DATA,        /* id; first: offset; payload */
+    WEFT_FRAME_SHARE,       /* id; weft_share_body: help to move the message within the node */
+    WEFT_FRAME_WROTE,       /* id; first: bytes that were written straight into the receive */
+    WEFT_FRAME_FINISHED,    /* id: the receiver needs no more */
+    WEFT_FRAME_STRIPE       /* this kind and those above it are stripe.c's */
 };
 
 struct weft_frame {
@@ -33,7 +34,7 @@ enum { WEFT_MAX_EAGER_BYTES = (1 << 24) - 1 };
 
 struct weft_offer_body {
     uint64_t bytes;
-    uint64_t address; /* 0 unless the payload is contiguous */
+    uint64_t address;
     uint32_t id, flags;
 };
 

@@ -12,6 +12,7 @@ libcore_la_SOURCES += \
     transports/engine/quick.h \
     transports/engine/receive.c transports/engine/receive.h \
     transports/engine/send.c transports/engine/send.h \
+    transports/engine/stall.c transports/engine/stall.h \
     transports/engine/transfer.c transports/engine/transfer.h \
     transports/engine/trial.c transports/engine/trial.h \
     transports/engine/wait.c

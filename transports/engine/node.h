@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 /* Equal on all ranks of a node, from weft_engine_open on. */
 struct weft_node {
@@ -31,6 +32,12 @@ weft_status weft_node_map(uint64_t place, size_t bytes, void **memory);
 /* Copies from or to the private memory of another rank of the node. */
 weft_status weft_node_read(int rank, void *local, uint64_t remote, size_t bytes);
 weft_status weft_node_write(int rank, const void *local, uint64_t remote, size_t bytes);
+
+/* The same from pieces, of which there may be IOV_MAX. */
+weft_status weft_node_gather(int rank, void *local, const struct iovec *pieces, size_t count);
+
+/* Whether the frames of a message this long would all find room just now. */
+bool weft_node_has_room(int rank, size_t bytes);
 
 /* Words that two ranks share, for the engine: each direction of a pair that talks has a few. */
 enum { WEFT_NODE_COUNTERS = 4 };

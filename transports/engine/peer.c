@@ -17,7 +17,7 @@ enum {
     MAX_CREDIT = 32 << 20,
     MIN_CREDIT = 1 << 20,
     /* On a node a message goes in pieces, so that copying in overlaps copying out. */
-    PIECES = 2,
+    PIECES = 4,
     MIN_PIECE = 16 << 10
 };
 

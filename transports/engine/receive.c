@@ -134,15 +134,9 @@ static void more_arrived(struct weft_peer *peer, const void *payload, size_t pie
         weft_op_complete(peer->filling_receive);
 }
 
-static void offer_arrived(struct weft_peer *peer, const struct weft_frame *frame, size_t rest)
+static void offer_arrived(struct weft_peer *peer, struct weft_arrival arrival,
+                          struct weft_offer offer, const void *payload)
 {
-    const struct weft_offer_body *body = (const void *)(frame + 1);
-    if (rest < sizeof *body || (rest > sizeof *body && rest - sizeof *body != le64toh(body->bytes)))
-        weft_peer_misbehaved(peer, "an offer of the wrong length");
-    struct weft_arrival arrival = arrival_of(peer, frame, le64toh(body->bytes));
-    struct weft_offer offer = {le64toh(body->address), le32toh(body->id), le32toh(body->flags)};
-    const void *payload = rest > sizeof *body ? body + 1 : NULL;
-
     struct weft_op *op = weft_match_receive(arrival.envelope);
     if (op) {
         note_match(op, arrival);
@@ -161,6 +155,7 @@ __attribute__((noinline)) static void dispatch(struct weft_peer *peer,
     if (bytes < sizeof *frame)
         weft_peer_misbehaved(peer, "a frame with no header");
     size_t rest = bytes - sizeof *frame;
+    const struct weft_offer_body *body = (const void *)(frame + 1);
     switch (weft_frame_kind(frame)) {
     case WEFT_FRAME_EAGER:
         eager_arrived(peer, frame, rest);
@@ -168,8 +163,17 @@ __attribute__((noinline)) static void dispatch(struct weft_peer *peer,
     case WEFT_FRAME_MORE:
         more_arrived(peer, frame + 1, rest);
         break;
+    case WEFT_FRAME_SYNCHRONOUS:
+        offer_arrived(peer, (struct weft_arrival){weft_frame_envelope(frame), rest, 0, peer->rank},
+                      (struct weft_offer){.id = weft_frame_id(frame)}, frame + 1);
+        break;
     case WEFT_FRAME_OFFER:
-        offer_arrived(peer, frame, rest);
+        if (rest != sizeof *body)
+            weft_peer_misbehaved(peer, "an offer of the wrong length");
+        offer_arrived(
+            peer, arrival_of(peer, frame, le64toh(body->bytes)),
+            (struct weft_offer){le64toh(body->address), le32toh(body->id), le32toh(body->flags)},
+            NULL);
         break;
     case WEFT_FRAME_CREDIT:
         peer->credit += le64toh(frame->first);

@@ -2,13 +2,14 @@
 #include "transports/engine/send.h"
 
 #include "runtime/job.h"
+#include "transports/engine/across.h"
+#include "transports/engine/node.h"
 #include "transports/engine/paths.h"
 #include "transports/engine/quick.h"
 #include "transports/engine/receive.h"
 #include "transports/engine/transfer.h"
 
-/* A synchronous send this short carries its payload, which saves a round trip. */
-enum { MAX_OFFER_PAYLOAD = 512 };
+enum { SHORT_MESSAGE = 512 };
 
 bool weft_send_now(int rank, struct weft_envelope envelope, uint32_t signature,
                    const struct weft_buffer *data)
@@ -53,28 +54,32 @@ static bool write_piece(struct weft_peer *peer, struct weft_op *op)
 
 static bool write_offer(struct weft_peer *peer, struct weft_op *op)
 {
+    /* A short synchronous send carries its payload, which saves a round trip. */
     struct weft_link *link = peer->link;
     size_t bytes = op->buffer.bytes;
-    size_t carried = bytes <= MAX_OFFER_PAYLOAD && weft_peer_has_credit(peer, bytes) ? bytes : 0;
-    size_t frame_bytes = sizeof(struct weft_frame) + sizeof(struct weft_offer_body) + carried;
+    bool carries =
+        bytes <= SHORT_MESSAGE && op->signature == 0 && weft_peer_has_credit(peer, bytes);
+    size_t frame_bytes =
+        sizeof(struct weft_frame) + (carries ? bytes : sizeof(struct weft_offer_body));
     struct weft_frame *frame = link->ops->reserve(link, frame_bytes);
     if (!frame)
         return false;
 
     weft_list_remove(&op->queue);
     op->stage = WEFT_OP_MOVING;
-    struct weft_offer_body *body = (struct weft_offer_body *)(frame + 1);
-    if (carried > 0) {
-        weft_peer_spend(peer, carried);
-        weft_payload_write(body + 1, &op->buffer, 0, carried);
+    struct weft_transfer *transfer = weft_transfer_offer(peer, op);
+    if (carries) {
+        weft_peer_spend(peer, bytes);
+        weft_payload_write(frame + 1, &op->buffer, 0, bytes);
+        *frame = weft_message_frame(WEFT_FRAME_SYNCHRONOUS, op->envelope, transfer->id, 0);
+    } else {
+        struct weft_offer offer = {(uintptr_t)op->buffer.base, transfer->id, op->sending.flags};
+        if (op->buffer.layout)
+            weft_across_describe(transfer, &offer);
+        *(struct weft_offer_body *)(frame + 1) = (struct weft_offer_body){
+            htole64(bytes), htole64(offer.address), htole32(offer.id), htole32(offer.flags)};
+        *frame = weft_message_frame(WEFT_FRAME_OFFER, op->envelope, op->signature, 0);
     }
-    *body = (struct weft_offer_body){
-        .bytes = htole64(bytes),
-        .address = htole64(op->buffer.layout ? 0 : (uintptr_t)op->buffer.base),
-        .id = htole32(weft_transfer_offer(peer, op)),
-        .flags = htole32(op->sending.flags),
-    };
-    *frame = weft_message_frame(WEFT_FRAME_OFFER, op->envelope, op->signature, 0);
     link->ops->commit(link, frame, frame_bytes);
     return true;
 }
@@ -85,13 +90,23 @@ static bool may_go_eagerly(const struct weft_peer *peer, const struct weft_op *o
            weft_peer_has_credit(peer, op->buffer.bytes);
 }
 
+/* Pieces that find no room would wait for this rank's next call, which may be far off. An offer
+ * takes almost no room, and lets a receiver on the node fetch the payload itself. */
+static bool would_strand(const struct weft_peer *peer, const struct weft_op *op)
+{
+    return peer->on_node && weft_node.copies_across && op->buffer.bytes > SHORT_MESSAGE &&
+           !(op->sending.flags & WEFT_SEND_ATTENDED) &&
+           !weft_node_has_room(peer->rank, op->buffer.bytes);
+}
+
 bool weft_sends_pump(struct weft_peer *peer)
 {
     size_t limit = weft_min(peer->link->eager_limit, WEFT_MAX_EAGER_BYTES);
     bool moved = false;
     for (; !weft_list_is_empty(&peer->sends); moved = true) {
         struct weft_op *op = weft_container_of(peer->sends.next, struct weft_op, queue);
-        bool eager = op->stage == WEFT_OP_MOVING || may_go_eagerly(peer, op, limit);
+        bool eager = op->stage == WEFT_OP_MOVING ||
+                     (may_go_eagerly(peer, op, limit) && !would_strand(peer, op));
         if (!(eager ? write_piece(peer, op) : write_offer(peer, op)))
             break;
     }

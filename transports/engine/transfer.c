@@ -52,9 +52,9 @@ struct weft_transfer *weft_transfer_find(struct weft_peer *peer, uint32_t id, bo
     return table[id];
 }
 
-uint32_t weft_transfer_offer(struct weft_peer *peer, struct weft_op *send)
+struct weft_transfer *weft_transfer_offer(struct weft_peer *peer, struct weft_op *send)
 {
-    return begin(peer, send, send->buffer.bytes)->id;
+    return begin(peer, send, send->buffer.bytes);
 }
 
 void weft_transfer_accept(struct weft_peer *peer, struct weft_op *receive, struct weft_offer offer)

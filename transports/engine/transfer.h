@@ -6,10 +6,20 @@
 
 #include "transports/engine/peer.h"
 
+/* Beside weft_send_flags, and only within a node: the address is that of a weft_scattered. */
+enum { WEFT_OFFER_SCATTERED = 4 };
+
 struct weft_offer {
-    uint64_t address; /* in the sender; 0 unless the payload is contiguous */
+    uint64_t address; /* of the payload in the sender; 0 if it can only be streamed */
     uint32_t id;
-    unsigned flags; /* weft_send_flags */
+    unsigned flags;
+};
+
+/* Where a payload that is not contiguous lies, for a receiver on the node to read. */
+struct weft_scattered {
+    void *base;
+    const void *serial_layout;
+    size_t serial_bytes;
 };
 
 /* One end of a rendezvous. */
@@ -23,6 +33,7 @@ struct weft_transfer {
     size_t moved; /* receiver: bytes that have landed; sender: bytes that it knows it moved */
     size_t moved_by_sender; /* receiver: the sender's `moved` */
     void *stripe;           /* stripe.c's; starts NULL */
+    struct weft_scattered scattered;
 };
 
 /* Work for a sender, in the peer's `streams`. */
@@ -33,8 +44,8 @@ struct weft_stream {
     weft_status (*step)(struct weft_stream *stream);
 };
 
-/* Begins the sender's end, and gives the id for its offer. */
-uint32_t weft_transfer_offer(struct weft_peer *peer, struct weft_op *send);
+/* Begins the sender's end. */
+struct weft_transfer *weft_transfer_offer(struct weft_peer *peer, struct weft_op *send);
 
 /* Begins the receiver's end. */
 void weft_transfer_accept(struct weft_peer *peer, struct weft_op *receive, struct weft_offer offer);

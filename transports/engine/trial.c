@@ -1,26 +1,47 @@
 #include "transports/engine/trial.h"
 
-/* Each way gets a few runs in a row; the first finds the caches as the other way left them, and is
- * not timed. Way 0 always goes first, so two ranks that exchange messages try the same way at the
- * same time. Trials grow rarer, whatever they find, which keeps the two in step. */
-enum { RUNS = 3, SAMPLES = 2 * (RUNS - 1), MIN_REST = 32, MAX_REST = 512 };
+#include <stdbool.h>
 
-unsigned weft_trial_pick(struct weft_trial *trial, bool *timed)
+/* Each way gets a few runs in a row; the first finds the caches as the other way left them, and
+ * does not count. Way 0 always goes first, and trials grow rarer whatever they find, so two ranks
+ * that exchange messages try the same way at the same time. */
+enum { RUNS = 3, MIN_LENGTH = 32, MAX_LENGTH = 1024, SURPRISES = 8 };
+
+static bool is_due(const struct weft_trial *trial)
 {
-    if (trial->samples == SAMPLES && trial->picks >= trial->rest)
-        *trial = (struct weft_trial){.preferred = trial->preferred, .rest = trial->rest};
-    unsigned pick = trial->picks++;
-    *timed = pick < 2 * RUNS && pick % RUNS > 0;
-    return pick < 2 * RUNS ? pick / RUNS : trial->preferred;
+    /* A program that has moved on to another pattern gets its trial sooner. */
+    int length = trial->surprises >= SURPRISES ? trial->length / 8 : trial->length;
+    return trial->records >= 2 * RUNS && trial->picks >= length && trial->picks >= MIN_LENGTH;
 }
 
-void weft_trial_record(struct weft_trial *trial, unsigned way, double cost)
+unsigned weft_trial_pick(struct weft_trial *trial)
 {
-    const double clear_margin = 0.93;
-    if (trial->cost[way] == 0 || cost < trial->cost[way])
-        trial->cost[way] = cost;
-    if (++trial->samples < SAMPLES)
+    if (is_due(trial))
+        *trial = (struct weft_trial){.preferred = trial->preferred,
+                                     .records = trial->records - trial->picks,
+                                     .length = trial->length};
+    int pick = trial->picks++;
+    return pick < 2 * RUNS ? (unsigned)pick / RUNS : trial->preferred;
+}
+
+void weft_trial_record(struct weft_trial *trial, double cost)
+{
+    const double clear_win = 0.93;
+    const double surprise = 1.5;
+    int run = trial->records++;
+    if (run >= 2 * RUNS) {
+        trial->surprises =
+            cost > surprise * trial->cost[trial->preferred] ? trial->surprises + 1 : 0;
         return;
-    trial->preferred = trial->cost[1] < clear_margin * trial->cost[0];
-    trial->rest = trial->rest == 0 ? MIN_REST : trial->rest < MAX_REST ? 2 * trial->rest : MAX_REST;
+    }
+    if (run < 0 || run % RUNS == 0)
+        return;
+    double *least = &trial->cost[run / RUNS];
+    if (*least == 0 || cost < *least)
+        *least = cost;
+    if (trial->records < 2 * RUNS)
+        return;
+    trial->preferred = trial->cost[1] < clear_win * trial->cost[0];
+    if (trial->length < MAX_LENGTH)
+        trial->length = trial->length ? 2 * trial->length : MIN_LENGTH;
 }

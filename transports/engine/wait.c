@@ -6,6 +6,7 @@
 #include "transports/engine/node.h"
 #include "transports/engine/paths.h"
 #include "transports/engine/progress.h"
+#include "transports/engine/stall.h"
 
 #include <sched.h>
 
@@ -60,6 +61,11 @@ static void yield(void)
         competition--;
 }
 
+static bool is_done(void *op)
+{
+    return ((struct weft_op *)op)->done;
+}
+
 static void nap(struct idleness *idle, bool (*ready)(void *), void *argument)
 {
     int limit_us = weft_paths_arm();
@@ -70,6 +76,7 @@ static void nap(struct idleness *idle, bool (*ready)(void *), void *argument)
     long nap_us = limit_us >= 0 && limit_us < idle->nap_us ? limit_us : idle->nap_us;
     if (idle->nap_us < LONGEST_NAP_US)
         idle->nap_us *= 2;
+    weft_stall_idle(idle->since_ns, ready == is_done ? argument : NULL);
     weft_lock_sleep(nap_us);
     if (weft_watches_poll())
         idle->nap_us = FIRST_NAP_US;
@@ -123,11 +130,6 @@ static inline void wait_until(bool (*ready)(void *), void *argument)
 void weft_wait_until(bool (*ready)(void *argument), void *argument)
 {
     wait_until(ready, argument);
-}
-
-static bool is_done(void *op)
-{
-    return ((struct weft_op *)op)->done;
 }
 
 void weft_wait(struct weft_op *op)

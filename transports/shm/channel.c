@@ -21,6 +21,7 @@ enum {
     /* Every so many frames one takes the ring, so no stamp there gets old enough to look new. */
     RING_TURN = 4096,
 
+    LEADING_BYTES = 1024 + WEFT_LINE,
     BATCH = 64, /* records from one peer before the others get a turn */
 
     /* Rings shrink as a node's ranks grow, so that a rank's rings together fit a budget. */
@@ -103,6 +104,8 @@ __attribute__((noinline)) static void *reserve_long(struct weft_channel *channel
     struct weft_channel_end *out = &channel->out;
     if (!weft_ring_has_room(&out->records, 2 * (size_t)WEFT_SHM_APART))
         return NULL;
+    /* The stamp and the header are written last, and their lines can travel meanwhile. */
+    prefetch_to_own(weft_ring_record(&out->records));
     if (channel->boxes_held > 0)
         return frame_in_box(channel, channel->boxes[channel->boxes_held - 1]);
     if (!weft_ring_has_room(&out->long_frames, span_of(LONG_FRAME_LEAD + bytes)))
@@ -110,7 +113,6 @@ __attribute__((noinline)) static void *reserve_long(struct weft_channel *channel
     /* One call costs less than a fault for each page. */
     if (out->long_frames.position == 0 && long_bytes == MAX_LONG_RING)
         madvise(out->long_frames.lines, long_bytes, MADV_POPULATE_WRITE);
-    /* The header is written last, and its line can travel meanwhile. */
     prefetch_to_own(weft_ring_record(&out->long_frames));
     return weft_ring_record(&out->long_frames) + LONG_FRAME_LEAD;
 }
@@ -128,6 +130,14 @@ static void *reserve(struct weft_link *link, size_t bytes)
     if (!weft_ring_has_room(&out->records, span_of(WEFT_STAMP + bytes) + WEFT_SHM_APART))
         return NULL;
     return weft_ring_record(&out->records) + WEFT_STAMP;
+}
+
+bool weft_channel_has_room(struct weft_channel *channel, size_t bytes)
+{
+    /* A message takes a few frames, each with a record and a header. */
+    const size_t extra = 16 * (size_t)WEFT_SHM_APART;
+    return weft_ring_has_room(&channel->out.records, extra) &&
+           weft_ring_has_room(&channel->out.long_frames, bytes + extra);
 }
 
 __attribute__((noinline)) static void knock(struct weft_channel *channel)
@@ -217,9 +227,12 @@ __attribute__((noinline)) static void deliver_long(struct weft_channel *channel,
                                                    unsigned box)
 {
     struct weft_ring *ring = &channel->in.long_frames;
-    weft_frame_arrived(&channel->link,
-                       box ? frame_in_box(channel, box) : weft_ring_record(ring) + LONG_FRAME_LEAD,
-                       bytes);
+    const char *frame = box ? frame_in_box(channel, box) : weft_ring_record(ring) + LONG_FRAME_LEAD;
+    /* The engine waits for the header before it asks for any payload. */
+    for (size_t at = 0; at < bytes && at < LEADING_BYTES; at += WEFT_LINE)
+        __builtin_prefetch(frame + at);
+    __builtin_prefetch(line_ahead(&channel->in.records, WEFT_SHM_APART));
+    weft_frame_arrived(&channel->link, frame, bytes);
     if (box)
         channel->boxes[channel->boxes_held++] = (uint8_t)box;
     else
@@ -326,7 +339,7 @@ struct weft_channel *weft_channel_open(int local_rank)
 
     channel->link.ops = &link_ops;
     channel->link.max_frame = WEFT_FRAME_HEADER_BYTES + piece_bytes;
-    channel->link.eager_limit = long_bytes / 4;
+    channel->link.eager_limit = long_bytes / 2;
     return channel;
 }
 

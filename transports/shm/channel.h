@@ -18,7 +18,7 @@ enum {
     WEFT_MAX_RECORD = 512 + WEFT_SHM_APART,
     WEFT_MAX_RECORDS_RING = 64 << 10,
     WEFT_NOTES = 2,
-    WEFT_MAX_BOXES = 8
+    WEFT_MAX_BOXES = 16
 };
 
 /* The shared head of one direction. */
@@ -69,6 +69,8 @@ size_t weft_channels_plan(void);
 
 struct weft_channel *weft_channel_open(int local_rank);
 void weft_channel_close(struct weft_channel *channel);
+
+bool weft_channel_has_room(struct weft_channel *channel, size_t bytes);
 
 /* Delivers the next frame if it has come, and more while receives are waiting. */
 bool weft_channel_deliver(struct weft_channel *channel);

@@ -45,11 +45,15 @@ bool weft_process_copy_works(struct weft_copy_card card)
            copy(true, card.pid, &theirs, card.token_address, sizeof theirs);
 }
 
+static pid_t pid_of(int rank)
+{
+    return weft_shm_directory->members[weft_shm_local_rank(rank)].pid;
+}
+
 static weft_status copy_with_rank(bool writes, int rank, const void *local, uint64_t remote,
                                   size_t bytes)
 {
-    if (copy(writes, weft_shm_directory->members[weft_shm_local_rank(rank)].pid, local, remote,
-             bytes))
+    if (copy(writes, pid_of(rank), local, remote, bytes))
         return WEFT_OK;
     return weft_fail(WEFT_FAILED, "cannot %s %zu bytes at %#llx in rank %d: %s.",
                      writes ? "write" : "read", bytes, (unsigned long long)remote, rank,
@@ -64,4 +68,14 @@ weft_status weft_node_read(int rank, void *local, uint64_t remote, size_t bytes)
 weft_status weft_node_write(int rank, const void *local, uint64_t remote, size_t bytes)
 {
     return copy_with_rank(true, rank, local, remote, bytes);
+}
+
+weft_status weft_node_gather(int rank, void *local, const struct iovec *pieces, size_t count)
+{
+    struct iovec here = {local, 0};
+    for (size_t i = 0; i < count; i++)
+        here.iov_len += pieces[i].iov_len;
+    if (process_vm_readv(pid_of(rank), &here, 1, pieces, count, 0) == (ssize_t)here.iov_len)
+        return WEFT_OK;
+    return weft_fail(WEFT_FAILED, "cannot read %zu bytes in rank %d.", here.iov_len, rank);
 }

@@ -32,6 +32,11 @@ _Atomic uint64_t *weft_node_counter(int receiver, int sender, unsigned which)
     return &(receives ? channel->in : channel->out).shared->counters[which].word;
 }
 
+bool weft_node_has_room(int rank, size_t bytes)
+{
+    return weft_channel_has_room(channels[weft_shm_local_rank(rank)], bytes);
+}
+
 static void start_polling(struct weft_channel *channel)
 {
     if (!channel->polled)
