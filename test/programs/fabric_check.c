@@ -3,7 +3,7 @@
  *   late [SECONDS] the last rank computes before its first call, then as pairs
  *   remap          resends from and into addresses whose pages were replaced in between
  *   huge           one message past 4 GiB
- *   untouched      MPI leaves signal handlers and CPU binding alone
+ *   untouched      MPI leaves its signal handlers and CPU binding alone
  *   forever        creates ./running, and exchanges messages until it is killed
  *   until-cut      creates ./running, and exchanges messages until ./cut has been there a while */
 #include <mpi.h>
@@ -124,9 +124,13 @@ static void stream(bool until_cut)
     }
 }
 
+/* Those that libpsm2 may take. */
+static const int handled[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
+enum { HANDLED = sizeof handled / sizeof *handled };
+
 struct surroundings {
     cpu_set_t cpus;
-    void (*handlers[SIGSYS])(int);
+    void (*handlers[HANDLED])(int);
 };
 
 static void own_handler(int number)
@@ -138,10 +142,10 @@ static struct surroundings look_around(void)
 {
     struct surroundings seen = {0};
     sched_getaffinity(0, sizeof seen.cpus, &seen.cpus);
-    for (int number = 1; number < SIGSYS; number++) {
+    for (int i = 0; i < HANDLED; i++) {
         struct sigaction action = {0};
-        sigaction(number, NULL, &action);
-        seen.handlers[number] = action.sa_handler;
+        sigaction(handled[i], NULL, &action);
+        seen.handlers[i] = action.sa_handler;
     }
     return seen;
 }
@@ -149,8 +153,7 @@ static struct surroundings look_around(void)
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
-    static const int handled[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
-    for (size_t i = 0; i < sizeof handled / sizeof *handled && strcmp(mode, "untouched") == 0; i++)
+    for (int i = 0; i < HANDLED && strcmp(mode, "untouched") == 0; i++)
         (void)signal(handled[i], own_handler);
     struct surroundings before = look_around();
     MPI_Init(&argc, &argv);
