@@ -16,6 +16,8 @@ SAME_DISTANCE = 1.6  # the widest ratio between line times that count as one pla
 HOPELESS = 1.4  # a configuration this much slower than another of its peer is sampled no more
 MOST_TRIES = 4  # rounds that may be run for each that is wanted
 
+Takers = dict[str, tuple[str, Callable[[], Sample]]]  # by configuration: column, sampler
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -89,11 +91,11 @@ class Contest:
             if len(own) >= 2 and min(own) > margin * best:
                 self.entrants[name].dropped = True
 
-    def play(self, takers: dict[str, tuple[str, Callable[[], Sample]]], wanted: int) -> None:
+    def play(self, takers: Takers, wanted: int, most_rounds: int) -> None:
         """Takes rounds, each in a new order, until every entrant has `wanted` samples to compare."""
         for name, (column, _) in takers.items():
             self.entrants.setdefault(name, Entrant(column))
-        for _ in range(MOST_TRIES * self.plan.rounds):
+        for _ in range(most_rounds):
             kept = self.comparable()
             if all(len(samples) >= wanted for samples in kept.values()):
                 return
@@ -129,10 +131,8 @@ def resident(job: Job) -> Sample:
     return Sample(job.resident_bytes)
 
 
-def takers_of(
-    row: Row, jobs: Sequence[Job], plan: Plan
-) -> dict[str, tuple[str, Callable[[], Sample]]]:
-    takers: dict[str, tuple[str, Callable[[], Sample]]] = {}
+def takers_of(row: Row, jobs: Sequence[Job], plan: Plan) -> Takers:
+    takers: Takers = {}
     for job in jobs:
         name, column = job.setup.name, job.setup.column
         if column == FLOOR:
@@ -174,6 +174,8 @@ def measure(
                 versions.update({job.setup.column: job.version for job in jobs if job.version})
                 for contest in contests:
                     wanted = -(-plan.rounds * launch // plan.launches)
-                    contest.play(takers_of(contest.row, jobs, plan), wanted)
+                    contest.play(
+                        takers_of(contest.row, jobs, plan), wanted, MOST_TRIES * plan.rounds
+                    )
                     if launch == plan.launches:
                         yield contest.result()

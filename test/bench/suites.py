@@ -4,14 +4,15 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from jobs import JobError, Sample, run_to_end
-from libraries import BUILD, Setup, peer_prefix, sonames
-from measure import Contest, Plan, Result
-from rows import KIB, MIB, Row, Unit, size_text
+from jobs import Job, JobError, Sample, run_to_end
+from libraries import BUILD, Setup, floor, peer_prefix, sonames
+from measure import Contest, Plan, Result, Takers
+from rows import KIB, MIB, Program, Row, Unit, size_text
 
 
 @dataclass(frozen=True)
@@ -80,30 +81,32 @@ def check_library(setup: Setup, program: Path) -> None:
 class Outputs:
     """Runs a program when a row wants one more sample than there are outputs so far."""
 
-    def __init__(self, run: Run, setup: Setup) -> None:
+    def __init__(self, run: Run, setup: Setup, probe: Job) -> None:
         check_library(setup, run.program())
         self.job = partial(run_to_end, setup, [run.program(), *run.arguments])
-        self.outputs: list[str] = []
+        self.probe = partial(probe.sample, "one_line", run.rows[0], 1e5)
+        self.outputs: list[tuple[str, tuple[float, ...]]] = []
         self.used: dict[Row, int] = {}
 
     def sample(self, row: Row) -> Sample:
         index = self.used[row] = self.used.get(row, -1) + 1
         if index == len(self.outputs):
-            self.outputs.append(self.job()[1])
-        return Sample(cost_in(self.outputs[index], row))
+            before, output, after = self.probe(), self.job()[1], self.probe()
+            self.outputs.append((output, (before.lines_ns[-1], after.lines_ns[0])))
+        output, lines_ns = self.outputs[index]
+        return Sample(cost_in(output, row), lines_ns)
 
 
 def confirm(rows: Sequence[Row], setups: Sequence[Setup], plan: Plan) -> Iterator[Result]:
-    for run in RUNS:
-        contests = [Contest(row, plan) for row in run.rows if row in rows]
-        outputs = {setup: Outputs(run, setup) for setup in setups if contests}
-        for wanted in range(1, plan.rounds + 1):
-            for contest in contests:
-                contest.play(
-                    {
-                        s.name: (s.column, partial(o.sample, contest.row))
-                        for s, o in outputs.items()
-                    },
-                    wanted,
-                )
-        yield from (contest.result() for contest in contests)
+    with closing(Job(floor(), Program.PLAIN)) as probe:
+        for run in RUNS:
+            contests = [Contest(row, plan) for row in run.rows if row in rows]
+            outputs = {setup: Outputs(run, setup, probe) for setup in setups if contests}
+            for _ in range(2 * plan.rounds):
+                for contest in contests:
+                    takers: Takers = {
+                        setup.name: (setup.column, partial(its.sample, contest.row))
+                        for setup, its in outputs.items()
+                    }
+                    contest.play(takers, plan.rounds, 1)
+            yield from (contest.result() for contest in contests)
