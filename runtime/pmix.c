@@ -11,8 +11,8 @@
 
 #define PMIX_FUNCTIONS(X)                                                                          \
     X(PMIx_Init)                                                                                   \
-    X(PMIx_Put) X(PMIx_Commit) X(PMIx_Fence) X(PMIx_Get) X(PMIx_Abort) X(PMIx_Finalize)            \
-        X(PMIx_Error_string)
+    X(PMIx_Put)                                                                                    \
+    X(PMIx_Commit) X(PMIx_Fence) X(PMIx_Get) X(PMIx_Abort) X(PMIx_Finalize) X(PMIx_Error_string)
 
 static struct {
     PMIX_FUNCTIONS(WEFT_LIBRARY_POINTER)

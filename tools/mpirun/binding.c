@@ -3,7 +3,6 @@
 #include "tools/mpirun/plan.h"
 
 #include <hwloc.h>
-#include <sched.h>
 #include <stdlib.h>
 
 static hwloc_topology_t topology;
@@ -104,10 +103,8 @@ static void fit(hwloc_cpuset_t place, int depth)
 
 static bool needs_topology(int ranks)
 {
-    cpu_set_t given;
-    bool outnumber = sched_getaffinity(0, sizeof given, &given) == 0 && ranks > CPU_COUNT(&given);
     bool has_all = ranks == 1 && plan.binding == BIND_SHARE && plan.mapping != MAP_CORE;
-    return ranks > 0 && plan.binding != BIND_NONE && !outnumber && !has_all;
+    return ranks > 0 && plan.binding != BIND_NONE && !has_all;
 }
 
 void binding_prepare(int ranks)

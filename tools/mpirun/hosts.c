@@ -193,6 +193,9 @@ static weft_status parse_line(struct hosts *hosts, char *line)
         for (char *at = line; (at = strstr(at, blanks[i]));)
             memset(at, ' ', strlen(blanks[i]));
 
+    line += strspn(line, SPACE);
+    if (line[strcspn(line, "=" SPACE)] == '=')
+        return weft_fail(WEFT_FAILED, "the line does not begin with a host");
     char **words = weft_split(line, "=" SPACE);
     long slots = 0;
     weft_status status = words[0] ? parse_attributes(words + 1, &slots) : WEFT_OK;
