@@ -24,4 +24,7 @@ extern const struct weft_bootstrap weft_bootstrap_alone, weft_bootstrap_pmi, wef
 /* The one in use, from join to leave; otherwise NULL. */
 extern const struct weft_bootstrap *weft_bootstrap;
 
+/* Asks the launcher, if there is one, to end the job once it has passed on this rank's output. */
+void weft_bootstrap_abort(int status);
+
 #endif

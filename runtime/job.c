@@ -15,6 +15,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -248,6 +249,18 @@ const char *weft_job_host_of(int rank)
 void weft_job_remove_at_end(const char *pattern)
 {
     weft_mpirun_tell("weft_remove", 0, pattern);
+}
+
+void weft_bootstrap_abort(int status)
+{
+    if (!weft_bootstrap || !weft_bootstrap->abort)
+        return;
+    /* Slurm and Hydra drop the output that is still on its way. */
+    int unread = 0;
+    for (int i = 0; i < 100 && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0; i++)
+        usleep(10000);
+    usleep(200000);
+    weft_bootstrap->abort(status);
 }
 
 void weft_job_leave(void)

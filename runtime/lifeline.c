@@ -6,6 +6,7 @@
 #include "runtime/memory.h"
 #include "runtime/message.h"
 #include "runtime/text.h"
+#include "runtime/thread.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -13,8 +14,6 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -162,7 +161,7 @@ static void *watch_next(void *unused)
         return unused;
     usleep(500000); /* the job may be ending already, for a reason that has been given */
     weft_warn("rank %d on %s has ended without calling MPI_Finalize.", next_rank(), next_host);
-    weft_bootstrap->abort(1);
+    weft_bootstrap_abort(1);
     _exit(1);
 }
 
@@ -186,12 +185,8 @@ weft_status weft_lifeline_tie(void)
     free(next);
     pthread_atfork(NULL, NULL, drop_in_child);
 
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    if (to_next >= 0 && pthread_create(&watcher, NULL, watch_next, NULL) != 0)
+    if (to_next >= 0 && !weft_start_thread(&watcher, watch_next, NULL))
         close_once(&to_next);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
     if (to_next < 0)
         weft_warn("cannot watch rank %d on %s over TCP.\nAdd -K to srun, so that the job ends if "
                   "that rank dies.",

@@ -16,7 +16,8 @@ libruntime_la_SOURCES += \
 	runtime/stack.c runtime/stack.h \
 	runtime/status.c runtime/status.h \
 	runtime/table.c runtime/table.h \
-	runtime/text.c runtime/text.h
+	runtime/text.c runtime/text.h \
+	runtime/thread.h
 
 if HAVE_PMIX
 libruntime_la_SOURCES += runtime/pmix.c

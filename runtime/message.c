@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,6 +27,8 @@ __attribute__((format(printf, 2, 0))) static void compose(struct message *messag
     char rank[32] = "";
     if (weft_job.size > 0)
         (void)snprintf(rank, sizeof rank, "rank %d ", weft_job.rank);
+    else if (getenv("PMI_RANK"))
+        (void)snprintf(rank, sizeof rank, "rank %.10s ", getenv("PMI_RANK"));
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host);
     message->heading_bytes =
@@ -74,8 +77,7 @@ void weft_die(int status, const char *format, ...)
     (void)fflush(NULL);
     if (!weft_mpirun_tell("weft_die", status & 0xff, message.text)) {
         print(&message);
-        if (weft_bootstrap && weft_bootstrap->abort)
-            weft_bootstrap->abort(status & 0xff);
+        weft_bootstrap_abort(status & 0xff);
     }
     _exit(status);
 }

@@ -4,8 +4,11 @@
 
 #include <stdbool.h>
 
+/* How its PMI_JOBID begins. */
+#define WEFT_JOB_ID_START "weft-"
+
 /* Sends a line of weft_pmi_compose, which has no reply. False, with nothing sent, under another
- * launcher or outside the job. */
+ * launcher. Works before joining and after leaving too. */
 bool weft_mpirun_tell(const char *command, long number, const char *text);
 
 /* Readable when mpirun has a question; -1 under another launcher. */

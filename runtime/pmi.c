@@ -206,16 +206,18 @@ static void abort_job(int status)
 static void leave(void)
 {
     request("finalize_ack", "cmd=finalize\n");
-    close(channel);
-    channel = -1;
     unread_start = unread_end = 0;
-    is_weft_mpirun = false;
+    if (!is_weft_mpirun) /* which still takes messages */
+        close(channel);
 }
 
 const struct weft_bootstrap weft_bootstrap_pmi = {join, publish, fence, fetch, abort_job, leave};
 
 bool weft_mpirun_tell(const char *command, long number, const char *text)
 {
+    const char *job = channel < 0 ? getenv("PMI_JOBID") : NULL;
+    if (job && strncmp(job, WEFT_JOB_ID_START, strlen(WEFT_JOB_ID_START)) == 0)
+        is_weft_mpirun = read_variable("PMI_FD", 0, INT_MAX, &channel);
     if (!is_weft_mpirun)
         return false;
     char line[WEFT_PMI_LINE_BYTES];

@@ -13,6 +13,7 @@ libmpirun_la_SOURCES = \
 	tools/mpirun/binding.c tools/mpirun/binding.h \
 	tools/mpirun/buffer.c tools/mpirun/buffer.h \
 	tools/mpirun/channel.c tools/mpirun/channel.h \
+	tools/mpirun/executable.c tools/mpirun/executable.h \
 	tools/mpirun/hosts.c tools/mpirun/hosts.h \
 	tools/mpirun/leftovers.c tools/mpirun/leftovers.h \
 	tools/mpirun/loop.c tools/mpirun/loop.h \

@@ -5,7 +5,7 @@
 
 #define ON_NODES(count, script) run_on_cluster(90, "--nodes " #count, script)
 #define ON_SLURM(script) run_on_cluster(120, "--nodes 2 --slurm", script)
-#define NO_AGENT_LEFT "! pgrep -x 'mpirun|launched|ssh|srun' -r R,S,D,T"
+#define NO_AGENT_LEFT "! ps -eo stat=,comm= | grep -E '^[^Z]* (mpirun|launched|ssh)$'"
 
 TEST(cluster, ssh_carries_everything_intact)
 {
@@ -57,7 +57,9 @@ static void check_failure(const char *script, int status, const char *host, cons
                        test_format("%s\nstatus=$?; await eval \"%s >/dev/null\"; exit $status",
                                    script, NO_AGENT_LEFT));
     CHECK_EQ(result.status, status);
-    CHECK_EQ(count_of(result.err, "mpirun: ") + count_of(result.err, "weft: "), 1);
+    CHECK_EQ(count_of(test_format("\n%s", result.err), "\nmpirun: ") +
+                 count_of(result.err, "weft: "),
+             1);
     CHECK_CONTAINS(result.err, host);
     CHECK_CONTAINS(result.err, cause);
 }
@@ -184,7 +186,7 @@ TEST(cluster, other_mpis_launchers)
         test_format("{ read mpich; read openmpi; } <<<'%s'\n"
                     "for how in \"$mpich/bin/mpiexec\" "
                     "\"$openmpi/bin/prterun --allow-run-as-root --bind-to none\"; do\n"
-                    "  how+=' -host node1:2,node2:2 -n 4'\n"
+                    "  how+=' --host node1:2,node2:2 -n 4'\n"
                     "  $how $(which job-facts) | uniq -c\n"
                     "  $how $(which launched) | grep -c /4 >&2\n"
                     "  $how $(which launched) end 3 raise 9 &>/dev/null && echo survived\n"

@@ -52,8 +52,20 @@ TEST(wrappers, mpirun_overrides_the_rpath_of_other_mpis)
         CHECK_EQ(run(20, "./a.out").status, 77);
         CHECK_STR(run_ok(20, "mpirun -n 2 ./a.out").err, "");
     }
+    run_ok(20, "LD_LIBRARY_PATH=$PWD mpirun -n 2 launched");
     CHECK_STR(run_ok(20, "LD_LIBRARY_PATH=$PWD mpirun -n 2 load-library libmpich.so.12").out,
               "sum 2\nsum 2\n");
+}
+
+TEST(wrappers, libraries_may_have_much_thread_local_data)
+{
+    write_file("big.c", "__thread char data[BYTES] __attribute__((tls_model(\"initial-exec\")));\n"
+                        "char *address(void) { return data; }\n");
+    run_ok(60, "cc -shared -fPIC -DBYTES=100000 big.c -o libbig.so && "
+               "mpicc " SANITIZER " " PROGRAM
+               " -Wl,--no-as-needed $PWD/libbig.so && mpirun -n 1 ./a.out : -n 1 env ./a.out");
+    run_ok(60,
+           "cc -shared -fPIC -DBYTES=3500 big.c -o libbig.so && mpirun -n 1 sh -c 'exec ./a.out'");
 }
 
 TEST(wrappers, weft_info_describes_the_host_once)

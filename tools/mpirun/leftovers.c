@@ -1,10 +1,11 @@
 #include "tools/mpirun/leftovers.h"
 
-#include "runtime/table.h"
+#include "runtime/mpirun.h"
 #include "runtime/text.h"
 #include "tools/mpirun/rank.h"
 #include "tools/mpirun/words.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
@@ -24,7 +25,7 @@ static pid_t *janitors;
 void leftovers_start(void)
 {
     start_time = time(NULL);
-    mark = weft_format("PMI_JOBID=weft-%d-%ld", getpid(), (long)start_time);
+    mark = weft_format("PMI_JOBID=" WEFT_JOB_ID_START "%d-%ld", getpid(), (long)start_time);
 }
 
 char *leftovers_mark(void)
@@ -62,7 +63,12 @@ static _Noreturn void be_janitor(const char *pattern, int tether)
 {
     setsid();
     dup2(tether, STDIN_FILENO);
-    closefrom(STDOUT_FILENO);
+    DIR *descriptors = opendir("/proc/self/fd");
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        long fd = 0;
+        if (weft_parse_number(entry->d_name, 1, INT32_MAX, &fd) && fd != dirfd(descriptors))
+            close((int)fd);
+    }
     char nothing = 0;
     if (read(STDIN_FILENO, &nothing, 1) == 0) {
         /* The ranks are dying too, and may have the files open a little longer. */

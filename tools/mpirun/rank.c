@@ -2,6 +2,7 @@
 
 #include "runtime/pmi_wire.h"
 #include "tools/mpirun/binding.h"
+#include "tools/mpirun/executable.h"
 #include "tools/mpirun/leftovers.h"
 #include "tools/mpirun/plan.h"
 #include "tools/mpirun/pmi_server.h"
@@ -39,21 +40,8 @@ static void set_number(const char *name, int number)
     putenv(weft_format("%s=%d", name, number));
 }
 
-/* The module turns the libraries of other MPIs, which prebuilt programs ask for, to Weft's. */
-static void add_audit_module(void)
-{
-    char *guess = weft_format("%.*s/%s/weft/libweft-audit.so",
-                              (int)(strrchr(plan.agent, '/') - plan.agent), plan.agent, BIN_TO_LIB);
-    const char *module = realpath(guess, NULL);
-    const char *others = getenv("LD_AUDIT");
-    if (module && !(others && strstr(others, module)))
-        putenv(others && *others ? weft_format("LD_AUDIT=%s:%s", module, others)
-                                 : weft_format("LD_AUDIT=%s", module));
-}
-
 static void set_environment(const struct rank *rank, const struct program *program, int pmi_fd)
 {
-    add_audit_module();
     setenv("PWD", program->directory, 1);
     for (int i = 0; i < program->variables.count; i++)
         putenv(program->variables.items[i]);
@@ -70,17 +58,6 @@ static _Noreturn void refuse(int pmi_fd, int status, const char *message)
     char line[WEFT_PMI_LINE_BYTES];
     send(pmi_fd, line, weft_pmi_compose(line, "weft_die", status, message), MSG_NOSIGNAL);
     _exit(status);
-}
-
-/* A name that PATH does not find may be in the rank's directory, or in mpirun's. */
-static void run_program(const struct program *program)
-{
-    char *const *arguments = program->arguments.items;
-    execvp(arguments[0], arguments);
-    if (errno == ENOENT && arguments[0][0] != '/')
-        execvp(weft_format("./%s", arguments[0]), arguments);
-    if (errno == ENOENT && arguments[0][0] != '/')
-        execvp(weft_format("%s/%s", plan.directory, arguments[0]), arguments);
 }
 
 static _Noreturn void become_rank(const struct rank *rank, const struct plumbing *ends)
@@ -107,7 +84,8 @@ static _Noreturn void become_rank(const struct rank *rank, const struct plumbing
                            program->directory, host));
     binding_apply((int)(rank - ranks));
     set_environment(rank, program, pmi_fd);
-    run_program(program);
+    executable_redirect_libraries(&program->arguments);
+    execvp(executable_find(program->arguments.items[0]), program->arguments.items);
     int status = errno == ENOENT ? 127 : 126;
     refuse(pmi_fd, status,
            weft_format("mpirun: cannot run %s as rank %d on %s: %m.", program->arguments.items[0],
