@@ -141,6 +141,39 @@ TEST(layout, words_are_mirrored_wherever_a_range_cuts_them)
     check_random_layouts(test_scale(20, 200, 20000));
 }
 
+static void check_list(long count, long block, long gap, bool irregular)
+{
+    char *memory = test_alloc(MOST_BYTES * 20), *before = test_alloc(MOST_BYTES * 20);
+    struct model *model = test_alloc(sizeof *model);
+    struct weft_layout *part = weft_layout_of_bytes((size_t)block, 0);
+    model->layout = weft_layout_begin();
+    for (long i = 0; i < count; i++) {
+        long length = irregular ? between(1, 2) : 1;
+        weft_layout_append(&model->layout, model->extent, 1, 0, (size_t)length, part);
+        for (long j = 0; j < length * block; j++)
+            model->offsets[model->bytes++] = model->extent++;
+        model->extent += irregular ? between(1, gap) : gap;
+    }
+    model->layout = weft_layout_finish(model->layout, model->extent);
+    struct weft_buffer buffer = {memory, 2 * (size_t)model->bytes, model->layout};
+    test_fill(memory, 2 * (size_t)model->extent + 64, 1);
+    memcpy(before, memory, MOST_BYTES * 20);
+    check_range(model, &buffer, memory);
+    for (long i = 0; i < 2 * model->bytes; i++)
+        before[offset_of(model, i)] = memory[offset_of(model, i)];
+    CHECK(memcmp(before, memory, MOST_BYTES * 20) == 0);
+    weft_layout_release(part);
+    weft_layout_release(model->layout);
+}
+
+TEST(layout, long_lists_of_short_blocks_leave_their_gaps_alone)
+{
+    for (long block = 1; block <= 24; block++)
+        for (long gap = 4; gap <= 12; gap += 4)
+            for (int irregular = 0; irregular < 2; irregular++)
+                check_list(between(60, 120), block, gap, irregular);
+}
+
 TEST(layout, evenly_spaced_blocks_fold_into_one_loop)
 {
     struct weft_layout *word = weft_layout_of_bytes(8, 0), *list = weft_layout_begin();

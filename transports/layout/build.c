@@ -6,7 +6,10 @@
 
 #include <stdlib.h>
 
-enum { MOST_RUNS_COPIED = 8 }; /* a part with more is referred to instead */
+enum {
+    MOST_RUNS_COPIED = 8, /* a part with more is referred to instead */
+    MOST_GRAINS_A_RUN = 8 /* on average, for a table to be made */
+};
 
 void weft_layout_retain(struct weft_layout *layout)
 {
@@ -20,6 +23,7 @@ void weft_layout_release(struct weft_layout *layout)
         return;
     for (size_t i = 0; i < layout->run_count; i++)
         weft_layout_release(layout->runs[i].inner);
+    free(layout->places);
     free(layout->serial);
     free(layout);
 }
@@ -169,6 +173,32 @@ static bool measure(struct weft_layout *layout, struct weft_run *run)
     return true;
 }
 
+static size_t common_divisor(size_t a, size_t b)
+{
+    return b == 0 ? a : common_divisor(b, a % b);
+}
+
+static void tabulate(struct weft_layout *layout)
+{
+    const struct weft_run *end = layout->runs + layout->run_count;
+    if (!layout->flat || layout->run_count <= MOST_RUNS_COPIED ||
+        (size_t)layout->high - (size_t)layout->low > UINT32_MAX)
+        return;
+    size_t grain = layout->runs[0].block;
+    for (const struct weft_run *run = layout->runs; run < end; run++)
+        grain = run->block == grain ? grain : common_divisor(run->block, grain);
+    if (layout->bytes / grain > MOST_GRAINS_A_RUN * layout->run_count)
+        return;
+
+    layout->grain = grain;
+    uint32_t *place = layout->places = weft_alloc(layout->bytes / grain * sizeof *place);
+    for (const struct weft_run *run = layout->runs; run < end; run++)
+        for (size_t i = 0; i < run->count; i++)
+            for (size_t inside = 0; inside < run->block; inside += grain)
+                *place++ = (uint32_t)((size_t)(run->offset - layout->low) +
+                                      i * (size_t)run->stride + inside);
+}
+
 struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t extent)
 {
     struct weft_layout *layout = building;
@@ -181,6 +211,7 @@ struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t e
             return NULL;
         }
     }
+    tabulate(layout);
     layout->repeated = as_run(layout);
     if (layout->repeated.count == 1)
         layout->repeated.stride = extent;

@@ -22,6 +22,12 @@ struct weft_layout {
     bool ascends;
     bool flat;                /* no run has an inner layout, or words to mirror */
     struct weft_run repeated; /* a whole buffer as one run, whose count is not used */
+
+    /* An irregular list of short pieces also has a table: the distance from `low` of each grain of
+     * its stream. Copying by that has no branch to mispredict. */
+    size_t grain;
+    uint32_t *places;
+
     void *serial;
     size_t serial_bytes;
     size_t serial_index; /* scratch, while a serial form is written */
