@@ -63,12 +63,13 @@ static void check_range(const struct model *model, const struct weft_buffer *buf
     long start = between(0, (long)buffer->bytes - 1),
          bytes = between(1, (long)buffer->bytes - start);
     char *stream = malloc((size_t)bytes);
-    weft_pack(buffer, (size_t)start, stream, (size_t)bytes);
+    bool shared = between(0, 1);
+    (shared ? weft_pack_shared : weft_pack)(buffer, (size_t)start, stream, (size_t)bytes);
     for (long i = 0; i < bytes; i++)
         CHECK_EQ(stream[i], memory[offset_of(model, start + i)]);
     for (long i = 0; i < bytes; i++)
         stream[i] = (char)~stream[i];
-    weft_unpack(buffer, (size_t)start, stream, (size_t)bytes);
+    (shared ? weft_unpack_shared : weft_unpack)(buffer, (size_t)start, stream, (size_t)bytes);
     for (long i = 0; i < bytes; i++)
         CHECK_EQ(stream[i], memory[offset_of(model, start + i)]);
     free(stream);

@@ -29,6 +29,16 @@ static inline char *weft_displace(const void *base, ptrdiff_t offset)
     return (char *)((uintptr_t)base + (uintptr_t)offset);
 }
 
+/* Asks for a cache line that is about to be written. */
+static inline void weft_prefetch_to_own(const void *line)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 /* Both accept NULL. */
 void weft_layout_retain(struct weft_layout *layout);
 void weft_layout_release(struct weft_layout *layout);
@@ -36,6 +46,10 @@ void weft_layout_release(struct weft_layout *layout);
 /* These move any range of any buffer's stream; a range may start or end inside an element. */
 void weft_pack(const struct weft_buffer *from, size_t offset, void *out, size_t bytes);
 void weft_unpack(const struct weft_buffer *to, size_t offset, const void *in, size_t bytes);
+
+/* The same, for a buffer with a layout and a stream whose lines another core touched last. */
+void weft_pack_shared(const struct weft_buffer *from, size_t offset, void *out, size_t bytes);
+void weft_unpack_shared(const struct weft_buffer *to, size_t offset, const void *in, size_t bytes);
 
 /* Copies the first `bytes` of one stream over those of another. */
 void weft_buffer_copy(const struct weft_buffer *to, const struct weft_buffer *from, size_t bytes);

@@ -8,7 +8,8 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
-    FEW_PIECES = 16,     /* of an element whose fields are copied column by column */
+    FEW_PIECES = 16,                /* of an element whose fields are copied column by column */
+    LONGEST_PREFETCHED = 128 << 10, /* message; a longer one is bound by bandwidth */
     TILE = 64,           /* elements, few enough to stay in the first cache between columns */
     LONGEST_INLINE = 256 /* bytes of a block that is not worth a call to memcpy */
 };
@@ -299,6 +300,48 @@ void weft_unpack(const struct weft_buffer *to, size_t offset, const void *in, si
         memcpy(weft_displace(to->base, (ptrdiff_t)offset), in, bytes);
     else
         move_range(UNPACK, &to->layout->repeated, to->base, offset, (char *)in, bytes);
+}
+
+/* Short moves keep too few lines on their way from another core, so ask for those ahead. */
+static void move_prefetching(enum direction way, const struct weft_buffer *buffer, size_t offset,
+                             char *stream, size_t bytes)
+{
+    enum { LINE = 64, STEP = 2048, AHEAD = 3 * STEP };
+    for (size_t done = 0, asked = 0; done < bytes; done += STEP) {
+        for (; asked < weft_min(bytes, done + AHEAD); asked += LINE) {
+            if (way == PACK)
+                weft_prefetch_to_own(stream + asked);
+            else
+                __builtin_prefetch(stream + asked);
+        }
+        move_range(way, &buffer->layout->repeated, buffer->base, offset + done, stream + done,
+                   weft_min(STEP, bytes - done));
+    }
+}
+
+/* A long memcpy overwrites whole lines without fetching them, which pays for the second copy. */
+static __attribute__((noinline)) void pack_staged(const struct weft_buffer *from, size_t offset,
+                                                  char *out, size_t bytes)
+{
+    _Alignas(64) char stage[16384];
+    for (size_t done = 0; done < bytes; done += sizeof stage) {
+        size_t part = weft_min(sizeof stage, bytes - done);
+        weft_pack(from, offset + done, stage, part);
+        memcpy(out + done, stage, part);
+    }
+}
+
+void weft_pack_shared(const struct weft_buffer *from, size_t offset, void *out, size_t bytes)
+{
+    if (from->bytes > LONGEST_PREFETCHED)
+        pack_staged(from, offset, out, bytes);
+    else
+        move_prefetching(PACK, from, offset, out, bytes);
+}
+
+void weft_unpack_shared(const struct weft_buffer *to, size_t offset, const void *in, size_t bytes)
+{
+    move_prefetching(UNPACK, to, offset, (char *)in, bytes);
 }
 
 static __attribute__((noinline)) void copy_in_stages(const struct weft_buffer *to,
