@@ -116,10 +116,11 @@ static void check_interleaving(int length, int hole, int blocks, int gap, bool c
 
 TEST(files, interleaved_views_write_their_own_bytes_and_no_others)
 {
-    for (long round = test_scale(2, 12, 600); round > 0; round--)
-        check_interleaving(1 + (int)test_random_below(40), (int)test_random_below(2) * 5,
-                           1 + (int)test_random_below(test_light ? 50 : 1500),
-                           (int)test_random_below(2) * 3, round % 3 != 0);
+    for (long round = test_scale(2, 12, 600); round > 0; round--) {
+        int length = 1 + (int)test_random_below(40), hole = 5 * (int)test_random_below(2);
+        int blocks = 1 + (int)test_random_below(test_light ? 50 : 1500);
+        check_interleaving(length, hole, blocks, 3 * (int)test_random_below(2), round % 3 != 0);
+    }
 }
 
 TEST(files, pointers_move_in_etypes_of_the_view)
