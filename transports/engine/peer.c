@@ -17,7 +17,7 @@ enum {
     MAX_CREDIT = 32 << 20,
     MIN_CREDIT = 1 << 20,
     /* On a node a message goes in pieces, so that copying in overlaps copying out. */
-    PIECES = 4,
+    PIECES = 16,
     MIN_PIECE = 16 << 10
 };
 
@@ -122,7 +122,7 @@ size_t weft_peer_piece(const struct weft_peer *peer, size_t bytes)
     size_t most = peer->link->max_frame - sizeof(struct weft_frame);
     if (!peer->on_node)
         return most;
-    return weft_min(most, weft_max(MIN_PIECE, weft_round_up(bytes / PIECES, 1024)));
+    return weft_min(most, weft_max(MIN_PIECE, weft_round_up(bytes / PIECES, MIN_PIECE)));
 }
 
 static struct weft_peer *create(int rank)

@@ -116,7 +116,7 @@ bool weft_sends_pump(struct weft_peer *peer)
 void weft_send_start(struct weft_op *op, int rank, struct weft_envelope envelope,
                      uint32_t signature, const struct weft_buffer *data, unsigned flags)
 {
-    enum { OWN_EAGER_LIMIT = 1 << 20, CREDIT_SEARCH_ROUNDS = 64 };
+    enum { OWN_EAGER_LIMIT = 1 << 20, CREDIT_SEARCH_ROUNDS = 64, ROOM_SEARCH_ROUNDS = 256 };
     struct weft_peer *peer = weft_peer_of(rank);
     weft_op_begin(op, WEFT_OP_QUEUED, envelope, data);
     op->signature = signature;
@@ -132,6 +132,11 @@ void weft_send_start(struct weft_op *op, int rank, struct weft_envelope envelope
     if (weft_unlikely(peer->credit < weft_credit_window / 2))
         for (int round = 0; round < CREDIT_SEARCH_ROUNDS && weft_paths_progress(); round++)
             continue;
+    /* Room comes soon from a receiver that is at work, if need be once its own sends are read. */
+    if (peer->link && weft_list_is_empty(&peer->sends) &&
+        may_go_eagerly(peer, op, peer->link->eager_limit))
+        for (int round = 0; round < ROOM_SEARCH_ROUNDS && would_strand(peer, op); round++)
+            weft_paths_progress();
     weft_list_append(&peer->sends, &op->queue);
     weft_peer_pump(peer);
 }

@@ -30,7 +30,9 @@ enum {
     MIN_LONG_RING = 32 << 10,
     RECORDS_BUDGET = 2 << 20,
     LONG_BUDGET = 8 << 20,
-    PIECES_PER_RING = 8
+    PIECES_PER_RING = 8,
+    BOXES = 64,
+    BOXES_PER_PIECE = 4
 };
 
 /* A pair's memory holds both heads with their records, both long rings, and the boxes. */
@@ -46,8 +48,7 @@ static size_t ring_bytes(size_t budget, size_t least, size_t most)
 
 static size_t pair_bytes(void)
 {
-    return weft_round_up(2 * (head_span + long_span) + WEFT_MAX_BOXES * box_span,
-                         (size_t)getpagesize());
+    return weft_round_up(2 * (head_span + long_span) + BOXES * box_span, (size_t)getpagesize());
 }
 
 size_t weft_channels_plan(void)
@@ -55,10 +56,10 @@ size_t weft_channels_plan(void)
     records_bytes = ring_bytes(RECORDS_BUDGET, MIN_RECORDS_RING, WEFT_MAX_RECORDS_RING);
     long_bytes = ring_bytes(LONG_BUDGET, MIN_LONG_RING, MAX_LONG_RING);
     piece_bytes = long_bytes / PIECES_PER_RING;
-    box_span = WEFT_SHM_APART + piece_bytes;
+    box_span = WEFT_SHM_APART + piece_bytes / BOXES_PER_PIECE;
     head_span = weft_round_up(sizeof(struct weft_direction) + records_bytes + WEFT_MAX_RECORD,
                               (size_t)getpagesize());
-    long_span = weft_round_up(long_bytes + box_span, (size_t)getpagesize());
+    long_span = weft_round_up(long_bytes + WEFT_SHM_APART + piece_bytes, (size_t)getpagesize());
     return pair_bytes();
 }
 
@@ -67,9 +68,13 @@ static inline size_t span_of(size_t bytes)
     return (bytes + WEFT_SHM_APART - 1) & -(size_t)WEFT_SHM_APART;
 }
 
-static inline size_t record_bytes(size_t frame_bytes)
+/* A frame takes as many neighbouring boxes as it needs; these are their bits, from the lowest. */
+static uint64_t boxes_for(size_t bytes)
 {
-    return WEFT_STAMP + (frame_bytes > MAX_SHORT_FRAME ? 0 : frame_bytes);
+    uint64_t boxes = 1;
+    for (size_t room = box_span; room < LONG_FRAME_LEAD + bytes; room += box_span)
+        boxes = boxes << 1 | 1;
+    return boxes;
 }
 
 static inline _Atomic uint64_t *stamp_of(const struct weft_ring *records)
@@ -99,37 +104,63 @@ static inline const char *line_ahead(const struct weft_ring *ring, size_t bytes)
 
 /* Writing */
 
-__attribute__((noinline)) static void *reserve_long(struct weft_channel *channel, size_t bytes)
+/* The lowest that fit: a dialogue then settles on the same few, and the pieces of a message lie in
+ * order, as the processor's prefetcher likes them. */
+static void *reserve_boxes(struct weft_channel *channel, size_t bytes)
 {
-    struct weft_channel_end *out = &channel->out;
-    if (!weft_ring_has_room(&out->records, 2 * (size_t)WEFT_SHM_APART))
+    uint64_t starts = channel->boxes_held;
+    for (uint64_t more = boxes_for(bytes) >> 1; more; more >>= 1)
+        starts &= starts >> 1;
+    return starts ? frame_in_box(channel, 1 + (unsigned)__builtin_ctzll(starts)) : NULL;
+}
+
+static inline void *reserve_record(struct weft_ring *records, size_t bytes)
+{
+    /* The place after the record must be free too: commit may clear it. */
+    if (!weft_ring_has_room(records, span_of(WEFT_STAMP + bytes) + WEFT_SHM_APART))
         return NULL;
-    /* The stamp and the header are written last, and their lines can travel meanwhile. */
-    prefetch_to_own(weft_ring_record(&out->records));
-    if (channel->boxes_held > 0)
-        return frame_in_box(channel, channel->boxes[channel->boxes_held - 1]);
-    if (!weft_ring_has_room(&out->long_frames, span_of(LONG_FRAME_LEAD + bytes)))
+    return weft_ring_record(records) + WEFT_STAMP;
+}
+
+static void *reserve_long(struct weft_ring *ring, size_t bytes)
+{
+    if (!weft_ring_has_room(ring, span_of(LONG_FRAME_LEAD + bytes)))
         return NULL;
     /* One call costs less than a fault for each page. */
-    if (out->long_frames.position == 0 && long_bytes == MAX_LONG_RING)
-        madvise(out->long_frames.lines, long_bytes, MADV_POPULATE_WRITE);
-    prefetch_to_own(weft_ring_record(&out->long_frames));
-    return weft_ring_record(&out->long_frames) + LONG_FRAME_LEAD;
+    if (ring->position == 0 && long_bytes == MAX_LONG_RING)
+        madvise(ring->lines, long_bytes, MADV_POPULATE_WRITE);
+    /* The header is written last, and its line can travel meanwhile. */
+    prefetch_to_own(weft_ring_record(ring));
+    return weft_ring_record(ring) + LONG_FRAME_LEAD;
+}
+
+__attribute__((noinline)) static void *reserve_several_lines(struct weft_channel *channel,
+                                                             size_t bytes)
+{
+    struct weft_channel_end *out = &channel->out;
+    bool is_short = bytes <= MAX_SHORT_FRAME;
+    if (is_short && (channel->sent_last || !channel->boxes_held))
+        return reserve_record(&out->records, bytes);
+    if (!reserve_record(&out->records, 0))
+        return NULL;
+    void *frame = reserve_boxes(channel, bytes);
+    if (!frame)
+        return reserve_long(&out->long_frames, bytes);
+    /* Boxes fill so fast that the stamp's line had better start on its way now. */
+    prefetch_to_own(weft_ring_record(&out->records));
+    return frame;
 }
 
 static void *reserve(struct weft_link *link, size_t bytes)
 {
     struct weft_channel *channel = weft_container_of(link, struct weft_channel, link);
-    struct weft_channel_end *out = &channel->out;
-    if (channel->notes_held > 0 && WEFT_STAMP + bytes <= WEFT_LINE &&
-        out->mark % (RING_TURN * MARK_STEP) >= MARK_STEP)
+    if (weft_unlikely(WEFT_STAMP + bytes > WEFT_LINE))
+        return reserve_several_lines(channel, bytes);
+    /* A note pays only as the prompt answer to a frame. */
+    if (!channel->sent_last && channel->notes_held > 0 &&
+        channel->out.mark % (RING_TURN * MARK_STEP) >= MARK_STEP)
         return (void *)(channel->notes[channel->notes_held - 1] + 1);
-    if (weft_unlikely(bytes > MAX_SHORT_FRAME))
-        return reserve_long(channel, bytes);
-    /* The line after the record must be free too: commit may clear it. */
-    if (!weft_ring_has_room(&out->records, span_of(WEFT_STAMP + bytes) + WEFT_SHM_APART))
-        return NULL;
-    return weft_ring_record(&out->records) + WEFT_STAMP;
+    return reserve_record(&channel->out.records, bytes);
 }
 
 bool weft_channel_has_room(struct weft_channel *channel, size_t bytes)
@@ -157,6 +188,7 @@ static inline void publish(struct weft_channel *channel, _Atomic uint64_t *stamp
     atomic_store_explicit(stamp, box << BOX_SHIFT | (uint64_t)bytes << LENGTH_SHIFT | out->mark,
                           memory_order_release);
     out->mark += MARK_STEP;
+    channel->sent_last = true;
     atomic_signal_fence(memory_order_seq_cst);
     if (weft_unlikely(!atomic_load_explicit(&out->shared->watched, memory_order_relaxed)))
         knock(channel);
@@ -178,7 +210,7 @@ static inline _Atomic uint64_t *close_record(struct weft_channel *channel, size_
     if (channel->sent_last)
         for (size_t at = 0; at < bytes; at += WEFT_LINE)
             prefetch_to_own(line_ahead(records, (bytes <= WEFT_LINE ? 4 : 2) * span + at));
-    channel->sent_last = true;
+
     return stamp;
 }
 
@@ -186,13 +218,17 @@ __attribute__((noinline)) static void commit_several_lines(struct weft_channel *
                                                            const void *frame, size_t bytes)
 {
     struct weft_channel_end *out = &channel->out;
-    size_t record = record_bytes(bytes);
+    size_t record = WEFT_STAMP;
     size_t place = weft_ring_offset(&out->records) / WEFT_SHM_APART;
     unsigned box = 0;
-    if (frame == weft_ring_record(&out->long_frames) + LONG_FRAME_LEAD)
+    if (frame == weft_ring_record(&out->records) + WEFT_STAMP) {
+        record += bytes;
+    } else if (frame == weft_ring_record(&out->long_frames) + LONG_FRAME_LEAD) {
         weft_ring_advance(&out->long_frames, span_of(LONG_FRAME_LEAD + bytes));
-    else if (bytes > MAX_SHORT_FRAME)
-        box = channel->boxes[--channel->boxes_held];
+    } else {
+        box = 1 + (uint32_t)((const char *)frame - frame_in_box(channel, 1)) / (uint32_t)box_span;
+        channel->boxes_held &= ~(boxes_for(bytes) << (box - 1));
+    }
     publish(channel, close_record(channel, record), bytes, box);
     for (size_t at = WEFT_SHM_APART; at < record; at += WEFT_SHM_APART)
         channel->holds_payload[++place] = true;
@@ -234,7 +270,7 @@ __attribute__((noinline)) static void deliver_long(struct weft_channel *channel,
     __builtin_prefetch(line_ahead(&channel->in.records, WEFT_SHM_APART));
     weft_frame_arrived(&channel->link, frame, bytes);
     if (box)
-        channel->boxes[channel->boxes_held++] = (uint8_t)box;
+        channel->boxes_held |= boxes_for(bytes) << (box - 1);
     else
         consume(channel, ring, span_of(LONG_FRAME_LEAD + bytes));
 }
@@ -243,13 +279,14 @@ static inline void deliver_record(struct weft_channel *channel, uint64_t stamp)
 {
     struct weft_ring *records = &channel->in.records;
     size_t bytes = stamp >> LENGTH_SHIFT & LENGTH_MASK;
-    size_t record = channel->last_record = record_bytes(bytes);
+    bool is_elsewhere = stamp >> LENGTH_SHIFT > MAX_SHORT_FRAME; /* long, or in a box */
+    size_t record = WEFT_STAMP + (is_elsewhere ? 0 : bytes);
     channel->in.mark += MARK_STEP;
     /* A reader that lags behind a stream fetches ahead. */
     if (++channel->run > 2 && record <= WEFT_SHM_APART)
         for (size_t at = 0; at < record; at += WEFT_LINE)
             __builtin_prefetch(line_ahead(records, 2 * (size_t)WEFT_SHM_APART + at));
-    if (weft_unlikely(bytes > MAX_SHORT_FRAME))
+    if (weft_unlikely(is_elsewhere))
         deliver_long(channel, bytes, (unsigned)(stamp >> BOX_SHIFT));
     else
         weft_frame_arrived(&channel->link, weft_ring_record(records) + WEFT_STAMP, bytes);
@@ -261,7 +298,6 @@ __attribute__((noinline)) static bool deliver_note(struct weft_channel *channel,
                                                    _Atomic uint64_t *note, uint64_t stamp)
 {
     channel->in.mark += MARK_STEP;
-    channel->last_record = 0;
     channel->sent_last = false;
     weft_frame_arrived(&channel->link, (const void *)(note + 1), stamp >> LENGTH_SHIFT);
     /* The engine may have sent a note meanwhile. */
@@ -299,9 +335,6 @@ bool weft_channel_deliver(struct weft_channel *channel)
         if ((uint32_t)stamp == in->mark)
             return deliver_note(channel, note, stamp);
     }
-    /* A record is often as long as the last, and then its lines can travel together. */
-    for (size_t at = WEFT_LINE; at < channel->last_record; at += WEFT_LINE)
-        __builtin_prefetch(weft_ring_record(&in->records) + at);
     return false;
 }
 
@@ -334,8 +367,7 @@ struct weft_channel *weft_channel_open(int local_rank)
     channel->notes[0] = channel->out.shared->note;
     channel->notes[1] = channel->in.shared->note;
     channel->notes_held = 1;
-    for (unsigned box = 1 + direction; box <= WEFT_MAX_BOXES; box += 2)
-        channel->boxes[channel->boxes_held++] = (uint8_t)box;
+    channel->boxes_held = (uint64_t)UINT32_MAX << BOXES / 2 * direction;
 
     channel->link.ops = &link_ops;
     channel->link.max_frame = WEFT_FRAME_HEADER_BYTES + piece_bytes;

@@ -2,7 +2,7 @@
  * short frame and the news of it are one cache line.
  *
  * Each direction has a ring of records, and a ring for long frames whose records are stamps alone.
- * The pair also shares a few notes (one line) and boxes (one long frame). Whoever reads one keeps
+ * The pair also shares two notes (one line each) and a row of boxes. Whoever reads one keeps
  * it for its own next frame: that memory is then in its cache already, so a dialogue moves each
  * line between the cores once where a ring moves it twice. A one-way stream uses the rings. */
 #ifndef WEFT_SHM_CHANNEL_H
@@ -15,10 +15,9 @@
 
 enum {
     WEFT_STAMP = sizeof(uint64_t),
-    WEFT_MAX_RECORD = 512 + WEFT_SHM_APART,
+    WEFT_MAX_RECORD = 1024 + WEFT_SHM_APART,
     WEFT_MAX_RECORDS_RING = 64 << 10,
-    WEFT_NOTES = 2,
-    WEFT_MAX_BOXES = 16
+    WEFT_NOTES = 2
 };
 
 /* The shared head of one direction. */
@@ -47,12 +46,10 @@ struct weft_channel {
     /* Those that this end holds come first, the newest last. */
     _Atomic uint64_t *notes[WEFT_NOTES];
     unsigned notes_held;
-    unsigned boxes_held;
-    uint8_t boxes[WEFT_MAX_BOXES];
+    uint64_t boxes_held; /* a bit each */
 
-    size_t last_record; /* the length of the last that came */
-    unsigned run;       /* records that came with no wait between them */
-    bool sent_last;     /* a record has left since a frame came */
+    unsigned run;   /* records that came with no wait between them */
+    bool sent_last; /* a frame has left since a frame came */
     int local_rank;
     char *mapping;
 
