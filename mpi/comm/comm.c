@@ -4,9 +4,11 @@
 #include "mpi/lifetime.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
+#include "transports/engine/stall.h"
 
 #include "mpi/comm/calls.def"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A context is the job rank of the process that reserved it, above that process's counter. */
@@ -110,8 +112,32 @@ static struct weft_comm *open_predefined(uint32_t handle, const char *name, uint
     return comm;
 }
 
+/* Puts an envelope in the program's terms, for the report of a deadlock. */
+static bool explain(struct weft_envelope envelope, struct weft_envelope_facts *facts)
+{
+    const struct weft_handles *comms = &weft_objects[WEFT_COMM];
+    for (uint32_t i = 0; i < comms->count; i++) {
+        const struct weft_comm *comm = comms->objects[i];
+        if (comm == NULL || comm->team == NULL || envelope.context - comm->context >= WEFT_CONTEXTS)
+            continue;
+        if (comm->object.name != NULL)
+            (void)snprintf(facts->communicator, sizeof facts->communicator, "%s",
+                           comm->object.name);
+        else
+            (void)snprintf(facts->communicator, sizeof facts->communicator,
+                           "an unnamed communicator of %d ranks", comm->size);
+        facts->is_users = envelope.context == comm->context;
+        /* Other messages name their source by its rank in the job. */
+        facts->rank = facts->is_users && envelope.source != WEFT_ANY ? comm->peers[envelope.source]
+                                                                     : envelope.source;
+        return true;
+    }
+    return false;
+}
+
 void weft_comms_open(void)
 {
+    weft_stall_explain = explain;
     /* Every process reserves alike, so each knows what rank 0 got. */
     weft_contexts_reserve(1 + CHILDREN_AT_ONCE);
     struct weft_comm *world =
