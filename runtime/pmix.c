@@ -20,6 +20,11 @@ static struct {
 
 static pmix_proc_t self;
 
+/* PMIx waits for a key that is not there, and if told not to, some servers deny keys that are. So
+ * at each fence a rank also puts a list of its keys, " a b ", and only those are asked for. */
+static char *keys;
+static unsigned fence_count;
+
 static weft_status check(pmix_status_t status, const char *call)
 {
     return status == PMIX_SUCCESS ? WEFT_OK
@@ -31,12 +36,9 @@ static weft_status check(pmix_status_t status, const char *call)
 
 static pmix_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value)
 {
-    /* Fences collect everything, so what the server lacks will not come. */
-    static const pmix_info_t at_once = {.key = PMIX_IMMEDIATE,
-                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
     pmix_proc_t owner = self;
     owner.rank = rank;
-    return pmix.PMIx_Get(&owner, key, &at_once, 1, value);
+    return pmix.PMIx_Get(&owner, key, NULL, 0, value);
 }
 
 /* 0 if there is none. Launchers differ in the type. */
@@ -67,6 +69,7 @@ static weft_status join(void)
     int size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     if (self.rank >= (pmix_rank_t)size)
         return weft_fail(WEFT_FAILED, "the launcher's PMIx did not give the size of the job.");
+    keys = weft_format(" ");
     weft_job.size = size;
     weft_job.rank = (int)self.rank;
     weft_job.application = get_number(self.rank, PMIX_APPNUM);
@@ -74,7 +77,7 @@ static weft_status join(void)
 }
 
 /* With a NUL after it, which also keeps it from being empty. */
-static weft_status publish(const char *key, const void *value, size_t bytes)
+static weft_status put_bytes(const char *key, const void *value, size_t bytes)
 {
     pmix_key_t name;
     (void)snprintf(name, sizeof name, "weft.%s", key);
@@ -84,25 +87,13 @@ static weft_status publish(const char *key, const void *value, size_t bytes)
     return status;
 }
 
-static weft_status fence(void)
-{
-    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
-                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
-    if (check(pmix.PMIx_Commit(), "PMIx_Commit") != WEFT_OK)
-        return WEFT_FAILED;
-    return check(pmix.PMIx_Fence(NULL, 0, &collect, 1), "PMIx_Fence");
-}
-
-static weft_status fetch(int rank, const char *key, void **value, size_t *bytes)
+static weft_status get_bytes(int rank, const char *key, void **value, size_t *bytes)
 {
     pmix_key_t name;
     (void)snprintf(name, sizeof name, "weft.%s", key);
     pmix_value_t *found = NULL;
-    pmix_status_t status = get((pmix_rank_t)rank, name, &found);
-    if (status == PMIX_ERR_NOT_FOUND)
-        return weft_fail(WEFT_ABSENT, "rank %d published no %s", rank, key);
-    if (status != PMIX_SUCCESS)
-        return check(status, "PMIx_Get");
+    if (check(get((pmix_rank_t)rank, name, &found), "PMIx_Get") != WEFT_OK)
+        return WEFT_FAILED;
     bool is_whole = found->type == PMIX_BYTE_OBJECT && found->data.bo.size > 0;
     if (is_whole) {
         *value = found->data.bo.bytes;
@@ -113,6 +104,40 @@ static weft_status fetch(int rank, const char *key, void **value, size_t *bytes)
                     : weft_fail(WEFT_FAILED, "the launcher damaged the %s of rank %d.", key, rank);
 }
 
+static weft_status publish(const char *key, const void *value, size_t bytes)
+{
+    char *longer = weft_format("%s%s ", keys, key);
+    free(keys);
+    keys = longer;
+    return put_bytes(key, value, bytes);
+}
+
+static weft_status fence(void)
+{
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
+    char name[32];
+    (void)snprintf(name, sizeof name, "keys_%u", ++fence_count);
+    if (put_bytes(name, keys, strlen(keys)) != WEFT_OK ||
+        check(pmix.PMIx_Commit(), "PMIx_Commit") != WEFT_OK)
+        return WEFT_FAILED;
+    return check(pmix.PMIx_Fence(NULL, 0, &collect, 1), "PMIx_Fence");
+}
+
+static weft_status fetch(int rank, const char *key, void **value, size_t *bytes)
+{
+    char name[64];
+    void *listed = NULL;
+    (void)snprintf(name, sizeof name, "keys_%u", fence_count);
+    if (get_bytes(rank, name, &listed, bytes) != WEFT_OK)
+        return WEFT_FAILED;
+    (void)snprintf(name, sizeof name, " %s ", key);
+    bool is_listed = memmem(listed, *bytes, name, strlen(name)) != NULL;
+    free(listed);
+    return is_listed ? get_bytes(rank, key, value, bytes)
+                     : weft_fail(WEFT_ABSENT, "rank %d published no %s", rank, key);
+}
+
 static void abort_job(int status)
 {
     pmix.PMIx_Abort(status, "a rank has ended the job", NULL, 0);
@@ -121,6 +146,7 @@ static void abort_job(int status)
 static void leave(void)
 {
     pmix.PMIx_Finalize(NULL, 0);
+    free(keys);
 }
 
 const struct weft_bootstrap weft_bootstrap_pmix = {join, publish, fence, fetch, abort_job, leave};

@@ -132,7 +132,7 @@ static void check_job_facts(const char *out, int jobs)
     }
 }
 
-#define SRUN "srun -N2 --ntasks-per-node=2 "
+#define SRUN "srun -Q -N2 --ntasks-per-node=2 "
 
 TEST(cluster, slurm_launches)
 {
@@ -172,7 +172,7 @@ TEST(cluster, a_death_ends_the_job_under_srun)
 
 TEST(cluster, plain_srun_says_which_flag_to_add)
 {
-    struct outcome result = ON_SLURM("srun -n 4 launched; echo $?; srun -n 1 launched");
+    struct outcome result = ON_SLURM("srun -n 4 launched; echo $?; srun -Q -w node1 -n 1 launched");
     CHECK_STR(result.out, "1\n0/1 node1 0\n");
     CHECK_CONTAINS(result.err, "Add --mpi=pmix or --mpi=pmi2");
 }
