@@ -151,7 +151,10 @@ TEST(cluster, agents_go_through_srun_in_an_allocation)
         ON_SLURM("head -c 1000000 /dev/urandom >in; echo 'Port 1' >>/etc/ssh/ssh_config\n"
                  "salloc -Q -N2 mpirun -H node2 cat <in | cmp - in && echo same\n"
                  "sbatch -Q -N2 -n3 -o out --wrap 'mpirun launched end 2 exit 6; echo status $?'\n"
-                 "await grep -qs ^status out; grep 'rank\\|status' out");
+                 "await grep -qs ^status out; grep 'rank\\|status' out\n"
+                 "start salloc -Q -N2 sh -c 'mpirun launched sleep & echo $! >root; sleep 100'\n"
+                 "await test -s root; kill -9 $(<root); await none_left; await eval '[ -z "
+                 "\"$(squeue -hs -o %i)\" ]'");
     CHECK_STR(result.out, "same\nmpirun: rank 2 on node2 exited with status 6 without calling "
                           "MPI_Finalize.\nstatus 6\n");
 }

@@ -11,6 +11,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,12 +73,13 @@ static void read_complaints(struct watch *watch)
     buffer_drop(kept, kept->bytes - weft_min(kept->bytes, KEPT_COMPLAINT_BYTES));
 }
 
+/* SIGTERM comes first, so that srun takes its step with it. */
 static void dismiss(struct child *child)
 {
     child->is_accounted_for = true;
     channel_close(&child->channel);
     if (child->pid > 0)
-        kill(-child->pid, SIGKILL);
+        kill(-child->pid, child->parting_seconds > PARTING_SECONDS ? SIGKILL : SIGTERM);
 }
 
 static void give_up(struct child *child, const char *cause)
@@ -256,6 +258,7 @@ static _Noreturn void run_remote_shell(const char *host)
 {
     /* With no terminal, ssh fails where it would prompt, and Ctrl-C reaches mpirun alone. */
     setsid();
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
     struct words command = {0};
     for (int i = 0; i < plan.remote_shell.count; i++)
         words_add(&command, plan.remote_shell.items[i]);
