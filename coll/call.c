@@ -215,10 +215,17 @@ static bool advance(struct background_call *kept)
     struct weft_call *call = &kept->call;
     if (kept->stage != RUNNING && !take_turn(kept))
         return false;
+    if (!call->board)
+        return weft_call_advance(call);
+
+    /* The engine must hear of work on the board, or it would take this rank for idle. */
+    uint64_t rounds = call->board->rounds;
     bool over = weft_call_advance(call);
-    if (call->board && over)
+    if (over)
         leave_queue(kept);
-    else if (call->board)
+    else if (call->board->rounds != rounds)
+        weft_task_schedule(&call->task);
+    else
         weft_task_poll(&call->task);
     return over;
 }
