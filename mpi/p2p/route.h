@@ -71,11 +71,15 @@ __attribute__((always_inline)) static inline bool
 weft_route_is_plain(const void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Comm comm,
                     struct weft_route *route)
 {
-    struct weft_plain_type type = weft_plain_types[weft_number_of(datatype) & 0xff];
+    if (weft_unlikely(weft_threaded))
+        return false;
+    const struct weft_plain_type *type = &weft_plain_types[weft_number_of(datatype) & 0xff];
+    if (weft_unlikely(type->handle != weft_number_of(datatype)))
+        return false;
     route->comm = weft_handle_find(&weft_objects[WEFT_COMM], weft_number_of(comm));
-    route->data = weft_plain_buffer(buf, (size_t)count * type.size);
-    return weft_likely(!weft_threaded && route->comm && type.handle == weft_number_of(datatype) &&
-                       (uint64_t)count <= INT32_MAX && weft_is_ordinary_address(buf));
+    route->data = weft_plain_buffer(buf, (size_t)count * type->size);
+    return weft_likely(route->comm && (uint64_t)count <= INT32_MAX &&
+                       weft_is_ordinary_address(buf));
 }
 
 static inline bool weft_route_send_now(const struct weft_route *route)

@@ -75,14 +75,33 @@ static const struct weft_request_kind persistent[] = {
 #define SEND_PARAMETERS(count_type)                                                                \
     const void *buf, count_type count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm
 
-__attribute__((always_inline)) static inline bool sent_plainly(SEND_PARAMETERS(MPI_Count))
+__attribute__((always_inline)) static inline bool is_plain(SEND_PARAMETERS(MPI_Count),
+                                                           struct weft_route *route)
 {
-    struct weft_route route;
-    return weft_route_is_plain(buf, count, datatype, comm, &route) &&
-           weft_likely((unsigned)dest < (unsigned)route.comm->peer_count && tag >= 0) &&
-           weft_send_quickly(route.comm->peers[dest],
-                             (struct weft_envelope){route.comm->context, route.comm->rank, tag}, 0,
-                             route.data);
+    if (!weft_route_is_plain(buf, count, datatype, comm, route) ||
+        weft_unlikely((unsigned)dest >= (unsigned)route->comm->peer_count || tag < 0))
+        return false;
+    route->rank = route->comm->peers[dest];
+    route->envelope = (struct weft_envelope){route->comm->context, route->comm->rank, tag};
+    return true;
+}
+
+/* Takes a plain route in pieces, so that the caller need not keep one in memory. */
+__attribute__((noinline)) static int send_slowly(struct weft_comm *comm, int rank, int tag,
+                                                 void *base, size_t bytes, MPI_Request *request)
+{
+    struct weft_route route = {
+        comm, weft_plain_buffer(base, bytes), {comm->context, comm->rank, tag}, rank};
+    return request ? send_later(&route, STANDARD, request) : send_and_wait(&route, STANDARD);
+}
+
+__attribute__((always_inline)) static inline int send_plainly(const struct weft_route *route,
+                                                              MPI_Request *request)
+{
+    if (weft_likely(weft_send_quickly(route->rank, route->envelope, 0, route->data)))
+        return MPI_SUCCESS;
+    return send_slowly(route->comm, route->rank, route->envelope.tag, route->data.base,
+                       route->data.bytes, request);
 }
 
 __attribute__((noinline)) static int send(SEND_PARAMETERS(MPI_Count), enum mode mode)
@@ -110,19 +129,21 @@ __attribute__((noinline)) static int isend(SEND_PARAMETERS(MPI_Count), enum mode
     WEFT_API(blocking, SEND_PARAMETERS(count_type))                                                \
     {                                                                                              \
         weft_current_call = #blocking;                                                             \
-        if ((mode) == STANDARD && sent_plainly(buf, count, datatype, dest, tag, comm))             \
-            return MPI_SUCCESS;                                                                    \
+        struct weft_route route;                                                                   \
+        if ((mode) == STANDARD && is_plain(buf, count, datatype, dest, tag, comm, &route))         \
+            return send_plainly(&route, NULL);                                                     \
         return send(buf, count, datatype, dest, tag, comm, mode);                                  \
     }                                                                                              \
                                                                                                    \
     WEFT_API(nonblocking, SEND_PARAMETERS(count_type), MPI_Request *request)                       \
     {                                                                                              \
         weft_current_call = #nonblocking;                                                          \
+        struct weft_route route;                                                                   \
         if ((mode) != STANDARD || !request ||                                                      \
-            !sent_plainly(buf, count, datatype, dest, tag, comm))                                  \
+            !is_plain(buf, count, datatype, dest, tag, comm, &route))                              \
             return isend(buf, count, datatype, dest, tag, comm, mode, request);                    \
         *request = WEFT_REQUEST_DONE;                                                              \
-        return MPI_SUCCESS;                                                                        \
+        return send_plainly(&route, request);                                                      \
     }                                                                                              \
                                                                                                    \
     WEFT_API(initializing, SEND_PARAMETERS(count_type), MPI_Request *request)                      \

@@ -85,14 +85,14 @@ static inline void weft_copy_bytes(void *to, const void *from, size_t bytes)
 {
     char *out = to;
     const char *in = from;
-    if (bytes > WEFT_SHORT_COPY) {
+    if (bytes - 8 <= 8) {
+        memcpy(out, in, 8);
+        memcpy(out + bytes - 8, in + bytes - 8, 8);
+    } else if (bytes > WEFT_SHORT_COPY) {
         memcpy(out, in, bytes);
     } else if (bytes > 16) {
         memcpy(out, in, 16);
         memcpy(out + bytes - 16, in + bytes - 16, 16);
-    } else if (bytes >= 8) {
-        memcpy(out, in, 8);
-        memcpy(out + bytes - 8, in + bytes - 8, 8);
     } else if (bytes >= 4) {
         memcpy(out, in, 4);
         memcpy(out + bytes - 4, in + bytes - 4, 4);
@@ -120,7 +120,7 @@ static inline void weft_payload_write(void *payload, const struct weft_buffer *f
                                       size_t bytes)
 {
     if (weft_unlikely(from->layout))
-        weft_pack(from, offset, payload, bytes);
+        weft_pack_shared(from, offset, payload, bytes);
     else if (bytes > 0)
         weft_copy_out(payload, (const char *)from->base + offset, bytes);
 }
@@ -134,7 +134,7 @@ static inline void weft_payload_read(const struct weft_buffer *to, size_t offset
     if (bytes == 0)
         return;
     if (weft_unlikely(to->layout))
-        weft_unpack(to, offset, payload, bytes);
+        weft_unpack_shared(to, offset, payload, bytes);
     else
         weft_copy_bytes((char *)to->base + offset, payload, bytes);
 }

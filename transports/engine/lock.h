@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* Set before weft_engine_open, and then never changed. */
-extern bool weft_threaded;
+extern __attribute__((visibility("hidden"))) bool weft_threaded;
 
 void weft_lock_acquire(void);
 void weft_lock_release(void);

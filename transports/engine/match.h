@@ -32,7 +32,7 @@ struct weft_queues {
     struct weft_list early;
 };
 
-extern struct weft_queues weft_queues;
+extern __attribute__((visibility("hidden"))) struct weft_queues weft_queues;
 
 static inline bool weft_envelope_matches(const struct weft_envelope *wanted,
                                          struct weft_envelope message)

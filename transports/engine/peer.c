@@ -66,12 +66,12 @@ void weft_peer_send_control(struct weft_peer *peer, struct weft_frame frame, con
 
 void weft_peer_send_credit(struct weft_peer *peer)
 {
+    size_t owed = (size_t)peer->credit_owed + weft_credit_window / 4;
+    peer->credit_owed -= (ptrdiff_t)owed;
     if (peer->link)
-        weft_peer_send_control(peer, weft_frame_of(WEFT_FRAME_CREDIT, 0, peer->credit_owed, 0),
-                               NULL, 0);
+        weft_peer_send_control(peer, weft_frame_of(WEFT_FRAME_CREDIT, 0, owed, 0), NULL, 0);
     else
-        peer->credit += peer->credit_owed;
-    peer->credit_owed = 0;
+        peer->credit += owed;
 }
 
 static bool pump_controls(struct weft_peer *peer)
@@ -130,6 +130,7 @@ static struct weft_peer *create(int rank)
     struct weft_peer *peer = weft_alloc_zeroed(1, sizeof *peer);
     peer->rank = rank;
     peer->credit = weft_credit_window;
+    peer->credit_owed = -(ptrdiff_t)(weft_credit_window / 4);
     peer->on_node =
         weft_node.shares_memory && weft_job.node_of[rank] == weft_job.node_of[weft_job.rank];
     peer->pump.run = run_pump;

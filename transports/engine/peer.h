@@ -8,7 +8,7 @@ struct weft_peer {
     struct weft_link *link; /* NULL until connected, and for this rank itself */
     size_t quick_below;     /* shorter messages may leave at once: 0 behind a backlog */
     size_t credit;          /* bytes of eager messages that the peer will still hold for us */
-    size_t credit_owed;
+    ptrdiff_t credit_owed;  /* from minus a quarter of the window; it is paid on reaching 0 */
     int rank;
     bool on_node; /* reached through shared memory */
 
@@ -25,7 +25,7 @@ struct weft_peer {
 };
 
 /* By rank; NULL until first contact. */
-extern struct weft_peer **weft_peers;
+extern __attribute__((visibility("hidden"))) struct weft_peer **weft_peers;
 
 /* What a held message costs its receiver beyond its payload. */
 enum { WEFT_CREDIT_OVERHEAD = 320 };
@@ -71,8 +71,8 @@ void weft_peer_send_credit(struct weft_peer *peer);
 /* This rank no longer holds an eager message of this length. */
 static inline void weft_peer_refund(struct weft_peer *peer, size_t bytes)
 {
-    peer->credit_owed += bytes + WEFT_CREDIT_OVERHEAD;
-    if (weft_unlikely(peer->credit_owed >= weft_credit_window / 4))
+    peer->credit_owed += (ptrdiff_t)bytes + WEFT_CREDIT_OVERHEAD;
+    if (weft_unlikely(peer->credit_owed >= 0))
         weft_peer_send_credit(peer);
 }
 

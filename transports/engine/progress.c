@@ -18,7 +18,7 @@ enum { ROUNDS_PER_WATCH = 2048 };
 
 static struct weft_list tasks = {&tasks, &tasks};
 static bool tasks_have_work;
-static unsigned rounds, watches_ended;
+static unsigned rounds_to_watch = ROUNDS_PER_WATCH, watches_ended;
 static int epoll_fd = -1;
 
 void weft_task_poll(struct weft_task *task)
@@ -42,7 +42,7 @@ void weft_task_cancel(struct weft_task *task)
     task->scheduled = false;
 }
 
-__attribute__((noinline)) static bool run_tasks(void)
+static bool run_tasks(void)
 {
     /* Those scheduled from here on wait for the next round. */
     struct weft_list due = tasks;
@@ -58,14 +58,24 @@ __attribute__((noinline)) static bool run_tasks(void)
     return worked || tasks_have_work;
 }
 
+__attribute__((noinline)) static bool full_round(void)
+{
+    /* Watches come first, so that no system call lies between a message and its receiver. */
+    bool worked = false;
+    if (rounds_to_watch == 0) {
+        rounds_to_watch = ROUNDS_PER_WATCH;
+        worked = weft_watches_poll();
+    }
+    worked |= weft_paths_progress();
+    return (!weft_list_is_empty(&tasks) && run_tasks()) || worked;
+}
+
+/* A task that a frame schedules in a short round runs in the next. */
 bool weft_progress(void)
 {
-    bool worked = weft_paths_progress();
-    if (weft_unlikely(!weft_list_is_empty(&tasks)))
-        worked |= run_tasks();
-    if (weft_unlikely(++rounds % ROUNDS_PER_WATCH == 0))
-        worked |= weft_watches_poll();
-    return worked;
+    if (weft_unlikely(--rounds_to_watch == 0 || !weft_list_is_empty(&tasks)))
+        return full_round();
+    return weft_paths_progress();
 }
 
 void weft_watch(struct weft_watch *watch, uint32_t events)

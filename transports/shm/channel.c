@@ -3,6 +3,7 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 #include "runtime/message.h"
+#include "transports/layout/layout.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -87,16 +88,6 @@ static char *frame_in_box(const struct weft_channel *channel, unsigned box)
     return channel->mapping + 2 * (head_span + long_span) + (box - 1) * box_span + LONG_FRAME_LEAD;
 }
 
-/* Asks for a line in the state that lets this core write it. */
-static inline void prefetch_to_own(const void *line)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("prefetchw (%0)" : : "r"(line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
 static inline const char *line_ahead(const struct weft_ring *ring, size_t bytes)
 {
     return ring->lines + ((ring->position + bytes) & (ring->bytes - 1));
@@ -130,7 +121,7 @@ static void *reserve_long(struct weft_ring *ring, size_t bytes)
     if (ring->position == 0 && long_bytes == MAX_LONG_RING)
         madvise(ring->lines, long_bytes, MADV_POPULATE_WRITE);
     /* The header is written last, and its line can travel meanwhile. */
-    prefetch_to_own(weft_ring_record(ring));
+    weft_prefetch_to_own(weft_ring_record(ring));
     return weft_ring_record(ring) + LONG_FRAME_LEAD;
 }
 
@@ -147,7 +138,7 @@ __attribute__((noinline)) static void *reserve_several_lines(struct weft_channel
     if (!frame)
         return reserve_long(&out->long_frames, bytes);
     /* Boxes fill so fast that the stamp's line had better start on its way now. */
-    prefetch_to_own(weft_ring_record(&out->records));
+    weft_prefetch_to_own(weft_ring_record(&out->records));
     return frame;
 }
 
@@ -209,7 +200,7 @@ static inline _Atomic uint64_t *close_record(struct weft_channel *channel, size_
     /* In a burst, stores would wait for their lines one after another. */
     if (channel->sent_last)
         for (size_t at = 0; at < bytes; at += WEFT_LINE)
-            prefetch_to_own(line_ahead(records, (bytes <= WEFT_LINE ? 4 : 2) * span + at));
+            weft_prefetch_to_own(line_ahead(records, (bytes <= WEFT_LINE ? 4 : 2) * span + at));
 
     return stamp;
 }
@@ -330,7 +321,7 @@ bool weft_channel_deliver(struct weft_channel *channel)
     channel->run = 0;
     for (unsigned i = channel->notes_held; i < WEFT_NOTES; i++) {
         _Atomic uint64_t *note = channel->notes[i];
-        prefetch_to_own((const void *)note);
+        weft_prefetch_to_own((const void *)note);
         stamp = atomic_load_explicit(note, memory_order_acquire);
         if ((uint32_t)stamp == in->mark)
             return deliver_note(channel, note, stamp);
