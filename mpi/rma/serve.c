@@ -17,6 +17,7 @@ struct held_batch {
 struct visitor {
     int rank;
     enum weft_hold hold;
+    bool refused;                   /* its latest access */
     struct weft_list held, in_line; /* in the server's line while any batch is held */
     struct weft_layout *layout;
     char *serial; /* of the next layout */
@@ -105,7 +106,7 @@ static void take_layout_piece(struct visitor *visitor, const struct weft_record 
 }
 
 /* The memory that a record names, or else an empty buffer and a refusal. */
-static struct weft_buffer target_of(const struct visitor *visitor, const struct weft_record *record,
+static struct weft_buffer target_of(struct visitor *visitor, const struct weft_record *record,
                                     struct reply *reply)
 {
     const struct weft_window *window = reply->window;
@@ -113,11 +114,17 @@ static struct weft_buffer target_of(const struct visitor *visitor, const struct 
     struct weft_buffer target = {weft_displace(own->memory, (ptrdiff_t)record->place),
                                  record->total,
                                  record->flags & WEFT_RECORD_HAS_LAYOUT ? visitor->layout : NULL};
-    size_t bytes = record->kind >= WEFT_RECORD_LONG_PUT ? record->total : record->bytes;
-    require_sense(bytes <= record->total && record->offset <= record->total - bytes, reply);
-    if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC
-            ? weft_is_attached(window, &target, record->offset, bytes)
-            : weft_fits(&target, record->place, own->bytes))
+    require_sense(record->bytes <= record->total && record->offset <= record->total - record->bytes,
+                  reply);
+    /* The first piece answers for the whole access, so that none of a refused one is made. */
+    bool is_first = record->offset == 0;
+    bool inside = window->flavor == MPI_WIN_FLAVOR_DYNAMIC
+                      ? weft_is_attached(window, &target, record->offset,
+                                         is_first ? record->total : record->bytes)
+                      : weft_fits(&target, record->place, own->bytes);
+    if (is_first)
+        visitor->refused = !inside;
+    if (inside && !visitor->refused)
         return target;
     reply->refused = true;
     return (struct weft_buffer){0};

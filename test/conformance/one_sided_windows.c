@@ -296,7 +296,9 @@ static void refuse_accesses_outside(const struct window *w)
     MPI_Aint end = start + (MPI_Aint)w->bytes;
     int *ones = memset(test_alloc(w->bytes), 1, w->bytes);
     int *result = test_alloc(w->bytes);
-    MPI_Datatype backwards;
+    MPI_Datatype backwards, spread;
+    MPI_Type_vector(count / 2, 1, 2, MPI_INT, &spread);
+    MPI_Type_commit(&spread);
     MPI_Type_vector(2, 1, -1, MPI_INT, &backwards);
     MPI_Type_commit(&backwards);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
@@ -310,6 +312,8 @@ static void refuse_accesses_outside(const struct window *w)
     check_refused(w, MPI_Get(result, count, MPI_INT, to, start + 4, count, MPI_INT, win));
     check_refused(
         w, MPI_Accumulate(ones, count, MPI_INT, to, start + 4, count, MPI_INT, MPI_SUM, win));
+    check_refused(w,
+                  MPI_Accumulate(ones, count / 2, MPI_INT, to, start + 8, 1, spread, MPI_SUM, win));
     check_refused(w, MPI_Fetch_and_op(ones, result, MPI_INT, to, end, MPI_SUM, win));
     check_refused(w, MPI_Compare_and_swap(ones, result, result + 1, MPI_INT, to, end, win));
     CHECK_EQ(MPI_Put(ones, 0, MPI_INT, to, end, 0, MPI_INT, win), MPI_SUCCESS);
@@ -319,6 +323,7 @@ static void refuse_accesses_outside(const struct window *w)
     for (int i = 0; i < count; i++)
         CHECK_EQ(((int *)w->memory)[i], 0);
     MPI_Type_free(&backwards);
+    MPI_Type_free(&spread);
 }
 
 TEST(windows, refuse_accesses_outside)
