@@ -80,7 +80,7 @@ $(OUT)/system: $(call objects_of,system) $(OUT)/objects/harness/command.o $(harn
 $(OUT)/conformance: $(conformance_objects) $(harness) $(OUT)/conformance.files
 	$(LINK) -o $@ $(filter %.o,$^) $(MPI_LIBRARY) $(reporter_libraries) -lm
 
-$(OUT)/conformance-abi: $(subst /objects/,/objects-abi/,$(conformance_objects)) $(harness) \
+$(OUT)/conformance-abi: $(subst $(OUT)/objects/,$(OUT)/objects-abi/,$(conformance_objects)) $(harness) \
         $(OUT)/conformance.files
 	$(ABI_MPICC) $(CFLAGS) -pthread $(LDFLAGS) -o $@ $(filter %.o,$^) -lgtest -lstdc++ -lm
 
