@@ -141,7 +141,7 @@ static inline bool check_own_block(int rank, const struct side *send, const stru
                         "this rank sends itself %zu bytes, but expects %zu. The send and receive "
                         "counts are both for one rank's block.",
                         sent.bytes, taken.bytes) &&
-           (sent.layout || taken.layout || send->shape == ONE || recv->shape == ONE ||
+           (sent.layout != taken.layout || send->shape == ONE || recv->shape == ONE ||
             weft_check_distinct(sent.base, taken.base, sent.bytes));
 }
 
