@@ -78,12 +78,9 @@ void weft_adapter_refill(struct weft_adapter *adapter)
     while (adapter->spent_count) {
         unsigned count = (unsigned)weft_min(adapter->spent_count, BATCH);
         for (unsigned i = 0; i < count; i++) {
-            size_t index = adapter->spent[adapter->spent_count - 1 - i];
-            pieces[i] = (struct ibv_sge){.addr = (uintptr_t)adapter->pool.start +
-                                                 index * adapter->size.buffer_bytes,
-                                         .length = adapter->size.buffer_bytes,
-                                         .lkey = adapter->pool_key};
-            requests[i] = (struct ibv_recv_wr){.wr_id = index << 1,
+            uint64_t buffer = adapter->spent[adapter->spent_count - 1 - i];
+            pieces[i] = (struct ibv_sge){buffer, adapter->size.buffer_bytes, adapter->pool_key};
+            requests[i] = (struct ibv_recv_wr){.wr_id = buffer,
                                                .next = i + 1 < count ? &requests[i + 1] : NULL,
                                                .sg_list = &pieces[i],
                                                .num_sge = 1};
@@ -114,8 +111,9 @@ static weft_status open_pool(struct weft_adapter *adapter)
                           (size_t)(receives + sends) * adapter->size.buffer_bytes, 0))
         return weft_pin_fail("pin buffers");
     adapter->pool_key = adapter->pool.registration->lkey;
-    for (unsigned i = 0; i < receives; i++)
-        adapter->spent[adapter->spent_count++] = i;
+    for (size_t i = 0; i < receives; i++)
+        adapter->spent[adapter->spent_count++] =
+            (uintptr_t)adapter->pool.start + i * adapter->size.buffer_bytes;
     for (size_t i = 0; i < sends; i++)
         adapter->free_buffers[adapter->free_count++] =
             adapter->pool.start + (receives + i) * adapter->size.buffer_bytes;

@@ -30,14 +30,14 @@ struct weft_pool_size {
 struct weft_adapter {
     struct ibv_cq *completions;
     int spare_requests; /* how many more the completion queue has room for */
-    unsigned free_count, spent_count, ring_count;
+    unsigned free_count, spent_count, ring_count, busy_rounds;
     uint32_t pool_key;
     bool unsettled; /* some link has work left for the next progress */
     bool armed;
     struct weft_rc_link *rings[WEFT_MOST_RINGS];
     _Alignas(8) char scratch[WEFT_MOST_INLINE]; /* where inline messages are written */
     char *free_buffers[WEFT_MOST_BUFFERS / 2];
-    uint32_t spent[WEFT_MOST_BUFFERS]; /* receive buffers that wait to be posted again */
+    uint64_t spent[WEFT_MOST_BUFFERS]; /* receive buffers that wait to be posted again */
     struct weft_rc_link *by_queue_pair[WEFT_LINK_BUCKETS];
 
     struct ibv_context *context;

@@ -16,7 +16,7 @@ enum {
     RING_NAP_US = 200,
     /* A peer that has already left acknowledges nothing, and needs nothing. */
     FLUSH_NS = 5000000,
-    PORT_PINNED_BYTES = 4096
+    PORT_PINNED_BYTES = 44 * 1024 /* its queues and one link's, where the adapter pins those */
 };
 
 /* Tried in turn, under a limit on locked memory. A buffer holds a power of two and its headers. */
@@ -238,7 +238,7 @@ static weft_status open_largest(struct weft_fabric *fabric)
             need += weft_round_up((size_t)last->buffers * 3 / 2 * last->buffer_bytes, 4096) +
                     PORT_PINNED_BYTES;
     char what[64];
-    (void)snprintf(what, sizeof what, "pin the %zu KiB that it needs at least", need / 1024);
+    (void)snprintf(what, sizeof what, "pin the least that it needs, about %zu KiB", need / 1024);
     errno = ENOMEM;
     return weft_pin_fail(what);
 }

@@ -16,7 +16,7 @@ struct weft_fabric {
     void (*data_came_early)(struct weft_rc_link *link);
 
     struct weft_adapter *adapters[WEFT_MOST_PORTS];
-    unsigned adapter_count;
+    unsigned adapter_count, turn;
     struct weft_port *ports; /* once open: those in use, nearest first */
     unsigned port_count;
     uint64_t flush_deadline_ns;
@@ -35,12 +35,15 @@ weft_status weft_fabric_open(struct weft_fabric *fabric);
 int weft_fabric_arm(struct weft_fabric *fabric);
 bool weft_fabric_idle(struct weft_fabric *fabric);
 
+/* Ends with the first adapter that has news, and starts with the next one next time. */
 static inline bool weft_fabric_progress(struct weft_fabric *fabric)
 {
-    bool any = false;
-    for (unsigned i = 0; i < fabric->adapter_count; i++)
-        any |= weft_rc_progress(fabric->adapters[i]);
-    return any;
+    for (unsigned left = fabric->adapter_count; left > 0; left--) {
+        fabric->turn = (fabric->turn ? fabric->turn : fabric->adapter_count) - 1;
+        if (weft_rc_progress(fabric->adapters[fabric->turn]))
+            return true;
+    }
+    return false;
 }
 
 /* Releases the adapters, whose links must be closed, and the list of ports. */

@@ -12,14 +12,19 @@
 #include <stdlib.h>
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline))
 
 enum {
     SIGNAL_EVERY = 16,
     RING_SLOTS = 128,
     RING_SLOT_BYTES = 256,
     ARRIVALS_BEFORE_RING = 32,
-    IS_SEND = 1 /* in a request's id, below its count or its buffer's index */
+    ROUNDS_PER_POLL = 8 /* of the completion queue, while the rings keep delivering */
 };
+
+/* A shared receive's id is its buffer's address. Any other holds the link's serial number, a count
+ * of sends or the index of a private buffer, and one of these. */
+enum { IS_SEND = 1, IS_PRIVATE_RECEIVE = 2, ID_SHIFT = 2 };
 
 enum kind { FRAME, LANDED, RING_OFFER, SLOTS_REPORT };
 
@@ -73,6 +78,8 @@ static void finish_chunk(struct weft_chunk *chunk, weft_status status)
     chunk->done(chunk, status);
 }
 
+_Static_assert((int)WEFT_MOST_INLINE <= (int)RING_SLOT_BYTES, "what is inline fits a slot");
+
 /* Stopping */
 
 /* Frees the oldest send request, and gives the chunk that it ends, if any. */
@@ -90,6 +97,12 @@ static struct weft_chunk *retire(struct weft_rc_link *link)
     return sent.chunk;
 }
 
+static void end_quick_sends(struct weft_rc_link *link)
+{
+    link->adapter->spare_requests += link->quick_sends;
+    link->quick_sends = 0;
+}
+
 /* Once in the error state, a queue pair touches no memory. It is not destroyed before the end,
  * because that would lose the shared receives that it has taken. */
 static void stop(struct weft_link *base)
@@ -98,6 +111,8 @@ static void stop(struct weft_link *base)
     if (link->state == WEFT_LINK_STOPPED)
         return;
     link->state = WEFT_LINK_STOPPED;
+    link->is_familiar = false;
+    end_quick_sends(link);
     struct ibv_qp_attr error = {.qp_state = IBV_QPS_ERR};
     weft_verbs.ibv_modify_qp(link->queue_pair, &error, IBV_QP_STATE);
     while (link->retired != link->posted) {
@@ -122,7 +137,7 @@ __attribute__((cold)) static void fail_for(struct weft_rc_link *link, const char
     weft_rc_link_fail(link);
 }
 
-static void fail_for_garbage(struct weft_rc_link *link)
+__attribute__((cold)) static void fail_for_garbage(struct weft_rc_link *link)
 {
     fail_for(link, "a receive failed", "the message makes no sense");
 }
@@ -131,7 +146,7 @@ static void fail_for_garbage(struct weft_rc_link *link)
 
 /* Where to write a message that needs `requests` in all, or NULL for now. With private receives
  * the last one is kept for the report that frees the peer's. */
-ALWAYS_INLINE char *find_room(struct weft_rc_link *link, size_t bytes, int requests, enum kind kind)
+NEVER_INLINE char *find_room(struct weft_rc_link *link, size_t bytes, int requests, enum kind kind)
 {
     struct weft_adapter *adapter = link->adapter;
     if (link->state != WEFT_LINK_UP || adapter->spare_requests < requests ||
@@ -141,7 +156,7 @@ ALWAYS_INLINE char *find_room(struct weft_rc_link *link, size_t bytes, int reque
         (uint16_t)(link->slots_filled - link->slots_emptied) + (kind != SLOTS_REPORT) >=
             link->window)
         return NULL;
-    if (wire_bytes(bytes) <= link->inline_bytes)
+    if ((ptrdiff_t)bytes <= link->inline_body)
         return adapter->scratch;
     /* A link to a rank that is not receiving leaves half of the buffers to the others. */
     if (link->buffers_held >= adapter->free_count)
@@ -149,73 +164,105 @@ ALWAYS_INLINE char *find_room(struct weft_rc_link *link, size_t bytes, int reque
     return adapter->free_buffers[adapter->free_count - 1];
 }
 
-ALWAYS_INLINE void post(struct weft_rc_link *link, struct ibv_send_wr *request)
+static uint64_t id_of(const struct weft_rc_link *link, uint32_t count, unsigned kind)
 {
-    struct ibv_send_wr *refused;
-    request->wr_id = link->serial | (uint32_t)(++link->posted << 1) | IS_SEND;
-    link->adapter->spare_requests--;
-    int error = ibv_post_send(link->queue_pair, request, &refused);
-    if (weft_unlikely(error))
-        fail_for(link, "cannot post a send", strerror(error));
+    return link->serial | (uint32_t)(count << ID_SHIFT) | kind;
 }
 
-/* `body` is what find_room gave. A message that announces a chunk completes that too. */
-ALWAYS_INLINE void send_message(struct weft_rc_link *link, char *body, size_t bytes, enum kind kind,
-                                struct weft_chunk *chunk)
+__attribute__((cold)) static void fail_to_post(struct weft_rc_link *link, int error)
+{
+    fail_for(link, "cannot post a request", strerror(error));
+}
+
+ALWAYS_INLINE void post(struct weft_rc_link *link, struct ibv_send_wr *request)
+{
+    link->posted++;
+    int error = ibv_post_send(link->queue_pair, request, &link->refused);
+    if (weft_unlikely(error))
+        fail_to_post(link, error);
+}
+
+/* Adds the trailer, and aims the link's request at the peer's ring or at a receive. */
+ALWAYS_INLINE void address(struct weft_rc_link *link, char *body, size_t bytes, enum kind kind,
+                           bool may_use_ring)
+{
+    size_t length = wire_bytes(bytes);
+    struct trailer *trailer = (struct trailer *)(void *)(body + length) - 1;
+    trailer->bytes = htole16((uint16_t)bytes);
+    trailer->sequence = htole16(link->next_out++);
+    trailer->slots_read = htole16(link->slots_reported = link->slots_read);
+    trailer->kind = (uint8_t)kind;
+    link->piece.length = (uint32_t)length;
+    link->request.opcode = IBV_WR_SEND;
+    if (may_use_ring && (uint16_t)(link->slots_filled - link->slots_emptied) < link->window) {
+        trailer->lap = lap_of(link->slots_filled);
+        size_t slot_end = (size_t)(link->slots_filled++ % RING_SLOTS + 1) * RING_SLOT_BYTES;
+        link->request.opcode = IBV_WR_RDMA_WRITE;
+        link->request.wr.rdma.remote_addr = link->peer_ring + slot_end - length;
+    }
+}
+
+/* Sets aside all that the next inline frames need, so that they can go unsignalled and unchecked.
+ * Those stay on the books while their link is quiet, so they get only half of the adapter's. */
+static void allow_quick_sends(struct weft_rc_link *link)
 {
     struct weft_adapter *adapter = link->adapter;
-    uint32_t length = (uint32_t)wire_bytes(bytes);
-    struct ibv_sge piece = {.addr = (uintptr_t)body, .length = length, .lkey = adapter->pool_key};
-    struct ibv_send_wr request; /* large, so only the fields that count are set */
-    request.next = NULL;
-    request.sg_list = &piece;
-    request.num_sge = 1;
-    request.opcode = IBV_WR_SEND;
-    request.send_flags = IBV_SEND_INLINE;
+    link->piece.addr = (uintptr_t)adapter->scratch;
+    link->request.send_flags = IBV_SEND_INLINE;
+    if (link->state != WEFT_LINK_UP || !adapter->receives ||
+        adapter->spare_requests < 2 * (int)adapter->size.buffers + SIGNAL_EVERY ||
+        link->posted - link->retired > WEFT_SEND_DEPTH - SIGNAL_EVERY)
+        return;
+    link->quick_sends = SIGNAL_EVERY - 1;
+    adapter->spare_requests -= link->quick_sends;
+}
 
-    *(struct trailer *)(void *)(body + length - sizeof(struct trailer)) =
-        (struct trailer){.bytes = htole16((uint16_t)bytes),
-                         .sequence = htole16(link->next_out++),
-                         .slots_read = htole16(link->slots_read),
-                         .kind = (uint8_t)kind,
-                         .lap = lap_of(link->slots_filled)};
-    link->slots_reported = link->slots_read;
-    if (!adapter->receives) {
-        link->slots_filled++;
-    } else if (kind == FRAME && length <= RING_SLOT_BYTES &&
-               (uint16_t)(link->slots_filled - link->slots_emptied) < link->window) {
-        uint64_t slot_end = (uint64_t)(link->slots_filled++ % RING_SLOTS + 1) * RING_SLOT_BYTES;
-        request.opcode = IBV_WR_RDMA_WRITE;
-        request.wr.rdma.remote_addr = link->peer_ring + slot_end - length;
-        request.wr.rdma.rkey = link->peer_ring_key;
-    }
-
+/* Signalled. `body` is what find_room gave. A message that announces a chunk completes that too. */
+NEVER_INLINE void send_message(struct weft_rc_link *link, char *body, size_t bytes, enum kind kind,
+                               struct weft_chunk *chunk)
+{
+    struct weft_adapter *adapter = link->adapter;
     struct weft_sent *sent = &link->sent[link->posted % WEFT_SEND_DEPTH];
-    if (chunk)
-        sent->chunk = chunk;
+    end_quick_sends(link);
+    address(link, body, bytes, kind,
+            adapter->receives && kind == FRAME && wire_bytes(bytes) <= RING_SLOT_BYTES);
+    link->slots_filled += !adapter->receives;
+    link->piece.addr = (uintptr_t)body;
+    link->request.send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE;
+    sent->chunk = chunk;
     if (body != adapter->scratch) {
-        request.send_flags = 0;
+        link->request.send_flags = IBV_SEND_SIGNALED;
         sent->buffer = adapter->free_buffers[--adapter->free_count];
         link->buffers_held++;
     }
-    /* Unsignalled requests stay on the books while their link is quiet, so they get only half. */
-    if (kind != FRAME || body != adapter->scratch ||
-        link->posted - link->signalled >= SIGNAL_EVERY - 1 ||
-        adapter->spare_requests <= 2 * (int)adapter->size.buffers) {
-        request.send_flags |= IBV_SEND_SIGNALED;
-        link->signalled = link->posted + 1;
+    link->signalled = link->posted + 1;
+    link->request.wr_id = id_of(link, link->signalled, IS_SEND);
+    adapter->spare_requests--;
+    post(link, &link->request);
+    allow_quick_sends(link);
+}
+
+static bool is_quick(const struct weft_rc_link *link, size_t bytes)
+{
+    return weft_likely(link->quick_sends && (ptrdiff_t)bytes <= link->inline_body);
+}
+
+static void *reserve(struct weft_link *base, size_t bytes)
+{
+    struct weft_rc_link *link = rc_link_of(base);
+    return is_quick(link, bytes) ? link->adapter->scratch : find_room(link, bytes, 1, FRAME);
+}
+
+static void commit(struct weft_link *base, void *frame, size_t bytes)
+{
+    struct weft_rc_link *link = rc_link_of(base);
+    if (weft_unlikely(!link->quick_sends || frame != link->adapter->scratch)) {
+        send_message(link, frame, bytes, FRAME, NULL);
+        return;
     }
-    post(link, &request);
-}
-
-static void *reserve(struct weft_link *link, size_t bytes)
-{
-    return find_room(rc_link_of(link), bytes, 1, FRAME);
-}
-
-static void commit(struct weft_link *link, void *frame, size_t bytes)
-{
-    send_message(rc_link_of(link), frame, bytes, FRAME, NULL);
+    link->quick_sends--;
+    address(link, frame, bytes, FRAME, true);
+    post(link, &link->request);
 }
 
 static void send_control(struct weft_rc_link *link, char *room, enum kind kind, struct place body,
@@ -312,10 +359,12 @@ static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
                             .length = (uint32_t)chunk->bytes,
                             .lkey = state_of(chunk)->pin->local_key};
     struct ibv_send_wr write = {
+        .wr_id = id_of(link, 0, IS_SEND),
         .sg_list = &piece,
         .num_sge = 1,
         .opcode = IBV_WR_RDMA_WRITE,
         .wr.rdma = {.remote_addr = le64toh(target.address), .rkey = le32toh(target.key)}};
+    link->adapter->spare_requests--;
     post(link, &write);
     if (link->state != WEFT_LINK_UP) {
         weft_list_append(&link->failed_chunks, &state_of(chunk)->place);
@@ -339,7 +388,7 @@ static void chunk_landed(struct weft_rc_link *link, uint32_t ticket)
     fail_for_garbage(link);
 }
 
-static void control_arrived(struct weft_rc_link *link, enum kind kind, const char *body)
+NEVER_INLINE void control_arrived(struct weft_rc_link *link, enum kind kind, const char *body)
 {
     struct place place;
     memcpy(&place, body, sizeof place);
@@ -347,7 +396,7 @@ static void control_arrived(struct weft_rc_link *link, enum kind kind, const cha
         chunk_landed(link, place.ticket);
     } else if (kind == RING_OFFER && link->adapter->receives) {
         link->peer_ring = le64toh(place.address);
-        link->peer_ring_key = le32toh(place.key);
+        link->request.wr.rdma.rkey = le32toh(place.key);
         link->window = RING_SLOTS;
     }
 }
@@ -363,7 +412,7 @@ ALWAYS_INLINE void deliver(struct weft_rc_link *link, const char *body, struct t
 }
 
 /* Delivers the ring's next frame, if it has come and its turn has too. */
-static inline bool read_ring(struct weft_rc_link *link)
+ALWAYS_INLINE bool read_ring(struct weft_rc_link *link)
 {
     const char *end =
         link->slots.start + (size_t)(link->slots_read % RING_SLOTS + 1) * RING_SLOT_BYTES;
@@ -388,6 +437,7 @@ static inline bool read_ring(struct weft_rc_link *link)
 __attribute__((cold)) static void consider_ring(struct weft_rc_link *link)
 {
     struct weft_adapter *adapter = link->adapter;
+    link->is_familiar = true;
     if (!adapter->receives || adapter->size.buffers < WEFT_MOST_BUFFERS ||
         adapter->ring_count == WEFT_MOST_RINGS || link->slots.start ||
         weft_verbs.ibv_query_qp_data_in_order(link->queue_pair, IBV_WR_RDMA_WRITE, 0) != 1 ||
@@ -398,28 +448,30 @@ __attribute__((cold)) static void consider_ring(struct weft_rc_link *link)
     link->owes_ring_offer = adapter->unsettled = true;
 }
 
-ALWAYS_INLINE void message_arrived(struct weft_rc_link *link, const char *body, size_t length)
+static struct trailer trailer_of(const char *body, size_t length)
 {
-    if (weft_unlikely(link->state != WEFT_LINK_UP)) {
-        weft_rc_link_up(link);
-        if (link->state != WEFT_LINK_UP)
-            return;
-    }
-    struct trailer trailer = {0};
-    if (weft_likely(length >= sizeof trailer))
-        memcpy(&trailer, body + length - sizeof trailer, sizeof trailer);
-    /* The completion has made all earlier writes to the ring visible. */
-    while (weft_unlikely(le16toh(trailer.sequence) != link->next_in))
-        if (!link->slots.start || !link->adapter->receives || !read_ring(link) ||
-            link->state != WEFT_LINK_UP) {
-            fail_for_garbage(link);
-            return;
-        }
-    if (weft_unlikely(wire_bytes(le16toh(trailer.bytes)) != length)) {
+    struct trailer trailer;
+    memcpy(&trailer, body + length - sizeof trailer, sizeof trailer);
+    return trailer;
+}
+
+NEVER_INLINE void message_arrived(struct weft_rc_link *link, const char *body, size_t length)
+{
+    weft_rc_link_up(link);
+    if (length < sizeof(struct trailer) ||
+        wire_bytes(le16toh(trailer_of(body, length).bytes)) != length) {
         fail_for_garbage(link);
         return;
     }
-    if (length <= RING_SLOT_BYTES && weft_unlikely(++link->small_arrivals == ARRIVALS_BEFORE_RING))
+    struct trailer trailer = trailer_of(body, length);
+    /* The completion has made all earlier writes to the ring visible. */
+    while (link->state == WEFT_LINK_UP && le16toh(trailer.sequence) != link->next_in)
+        if (!link->slots.start || !link->adapter->receives || !read_ring(link))
+            fail_for_garbage(link);
+    if (link->state != WEFT_LINK_UP)
+        return;
+    if (!link->is_familiar && length <= RING_SLOT_BYTES &&
+        ++link->small_arrivals == ARRIVALS_BEFORE_RING)
         consider_ring(link);
     deliver(link, body, trailer);
 }
@@ -434,8 +486,9 @@ static int post_private_receive(struct weft_rc_link *link, uint32_t index)
     struct ibv_sge piece = {.addr = (uintptr_t)private_buffer(link, index),
                             .length = link->adapter->size.buffer_bytes,
                             .lkey = link->slots.registration->lkey};
-    struct ibv_recv_wr *refused,
-        request = {.wr_id = link->serial | index << 1, .sg_list = &piece, .num_sge = 1};
+    struct ibv_recv_wr *refused, request = {.wr_id = id_of(link, index, IS_PRIVATE_RECEIVE),
+                                            .sg_list = &piece,
+                                            .num_sge = 1};
     return ibv_post_recv(link->queue_pair, &request, &refused);
 }
 
@@ -444,42 +497,66 @@ static void private_receive_completed(struct weft_rc_link *link, uint32_t index,
     message_arrived(link, private_buffer(link, index), length);
     int error = link->state == WEFT_LINK_UP ? post_private_receive(link, index) : 0;
     if (error)
-        fail_for(link, "cannot post a receive", strerror(error));
+        fail_to_post(link, error);
     link->slots_read++;
     link->adapter->unsettled |= owes_report(link);
 }
 
 static void sends_completed(struct weft_rc_link *link, uint32_t count)
 {
-    while (link->retired != link->posted && (link->retired << 1) != (count << 1)) {
+    while (link->retired != link->posted && link->retired << ID_SHIFT != count << ID_SHIFT) {
         struct weft_chunk *chunk = retire(link);
         if (chunk)
             finish_chunk(chunk, WEFT_OK);
     }
 }
 
-/* Of a failed completion only the id, the status and the queue pair's number mean anything. */
-ALWAYS_INLINE void completed(struct weft_adapter *adapter, const struct ibv_wc *completion)
+static struct weft_rc_link *link_of(const struct weft_adapter *adapter, uint32_t number)
 {
-    struct weft_rc_link *link = adapter->by_queue_pair[completion->qp_num % WEFT_LINK_BUCKETS];
-    while (link && link->queue_pair->qp_num != completion->qp_num)
+    struct weft_rc_link *link = adapter->by_queue_pair[number % WEFT_LINK_BUCKETS];
+    while (link && weft_unlikely(link->number != number))
         link = link->next_in_bucket;
-    uint64_t id = completion->wr_id, serial = id >> 32 << 32;
-    uint32_t index = (uint32_t)id >> 1;
-    if (!serial)
-        adapter->spent[adapter->spent_count++] = index;
-    if (weft_unlikely(!link || (serial && serial != link->serial)))
+    return link;
+}
+
+/* Of a failed completion only the id, the status and the queue pair's number mean anything. */
+NEVER_INLINE void completed(struct weft_adapter *adapter, const struct ibv_wc *completion)
+{
+    struct weft_rc_link *link = link_of(adapter, completion->qp_num);
+    uint64_t id = completion->wr_id;
+    bool is_shared = !(id & (IS_SEND | IS_PRIVATE_RECEIVE));
+    if (is_shared)
+        adapter->spent[adapter->spent_count++] = id;
+    if (!link || (!is_shared && id >> 32 << 32 != link->serial))
         return;
-    if (weft_unlikely(completion->status != IBV_WC_SUCCESS))
+    if (completion->status != IBV_WC_SUCCESS)
         fail_for(link, id & IS_SEND ? "a send failed" : "a receive failed",
                  weft_verbs.ibv_wc_status_str(completion->status));
-    else if (!serial)
-        message_arrived(link, adapter->pool.start + (size_t)index * adapter->size.buffer_bytes,
-                        completion->byte_len);
+    else if (is_shared)
+        message_arrived(link, (const char *)(uintptr_t)id, completion->byte_len);
     else if (id & IS_SEND)
-        sends_completed(link, index);
+        sends_completed(link, (uint32_t)id >> ID_SHIFT);
     else
-        private_receive_completed(link, index, completion->byte_len);
+        private_receive_completed(link, (uint32_t)id >> ID_SHIFT, completion->byte_len);
+}
+
+/* The usual completion: a message in its turn, from a peer that has sent many. */
+ALWAYS_INLINE bool took_quickly(struct weft_adapter *adapter, const struct ibv_wc *completion)
+{
+    const char *body = (const char *)(uintptr_t)completion->wr_id;
+    struct weft_rc_link *link = link_of(adapter, completion->qp_num);
+    if (weft_unlikely(completion->wr_id & (IS_SEND | IS_PRIVATE_RECEIVE) ||
+                      completion->status != IBV_WC_SUCCESS || !link || !link->is_familiar))
+        return false;
+    const struct trailer *trailer =
+        (const struct trailer *)(const void *)(body + completion->byte_len) - 1;
+    if (weft_unlikely(completion->byte_len < sizeof *trailer ||
+                      le16toh(trailer->bytes) >= completion->byte_len ||
+                      le16toh(trailer->sequence) != link->next_in))
+        return false;
+    adapter->spent[adapter->spent_count++] = completion->wr_id;
+    deliver(link, body, *trailer);
+    return true;
 }
 
 static bool fail_chunks(struct weft_list *chunks)
@@ -507,7 +584,7 @@ static bool report_stop(struct weft_rc_link *link)
 }
 
 /* Does what could not be done where it came up. */
-static bool settle(struct weft_adapter *adapter)
+NEVER_INLINE bool settle(struct weft_adapter *adapter)
 {
     bool any = false;
     adapter->unsettled = false;
@@ -523,18 +600,25 @@ static bool settle(struct weft_adapter *adapter)
 
 bool weft_rc_progress(struct weft_adapter *adapter)
 {
+    /* Upkeep comes first, so that nothing stands between an arrival and its receiver. */
     bool any = weft_unlikely(adapter->unsettled) && settle(adapter);
-    for (unsigned i = 0; i < adapter->ring_count; i++)
-        any |= read_ring(adapter->rings[i]);
-
-    /* Upkeep comes before the poll, so that nothing stands between an arrival and its receiver. */
     if (adapter->spent_count >= adapter->size.buffers / 8)
         weft_adapter_refill(adapter);
+    for (unsigned i = 0; i < adapter->ring_count; i++)
+        any |= read_ring(adapter->rings[i]);
+    if (any && ++adapter->busy_rounds % ROUNDS_PER_POLL)
+        return true;
+
     struct ibv_wc completions[16];
     int count = ibv_poll_cq(adapter->completions, weft_countof(completions), completions);
-    for (int i = 0; i < count; i++)
-        completed(adapter, &completions[i]);
-    return any || count > 0;
+    if (count <= 0)
+        return any;
+    const struct ibv_wc *completion = completions;
+    do
+        if (!took_quickly(adapter, completion))
+            completed(adapter, completion);
+    while (completion++, --count);
+    return true;
 }
 
 /* Opening and closing */
@@ -564,7 +648,9 @@ static weft_status make_queue_pair(struct weft_rc_link *link, weft_queue_pair_ma
             .qp_type = IBV_QPT_RC};
         if ((link->queue_pair = make(link, &attributes))) {
             adapter->inline_bytes = wanted;
-            link->inline_bytes = (uint32_t)weft_min(attributes.cap.max_inline_data, wanted);
+            size_t granted = weft_min(attributes.cap.max_inline_data, wanted) & ~(size_t)7;
+            link->inline_body = (ptrdiff_t)granted - (ptrdiff_t)sizeof(struct trailer);
+            link->number = link->queue_pair->qp_num;
             return WEFT_OK;
         }
         if (errno == ENOMEM && weft_pin_evict())
@@ -615,6 +701,8 @@ weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_port *port,
     link->adapter = adapter;
     link->port = port;
     link->rank = rank;
+    link->piece = (struct ibv_sge){.lkey = adapter->pool_key};
+    link->request = (struct ibv_send_wr){.sg_list = &link->piece, .num_sge = 1};
     link->serial = (uint64_t)++links_made << 32;
     weft_list_init(&link->expected);
     weft_list_init(&link->failed_chunks);
@@ -624,8 +712,7 @@ weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_port *port,
         link->state = WEFT_LINK_STOPPED;
         return status;
     }
-    struct weft_rc_link **bucket =
-        &adapter->by_queue_pair[link->queue_pair->qp_num % WEFT_LINK_BUCKETS];
+    struct weft_rc_link **bucket = &adapter->by_queue_pair[link->number % WEFT_LINK_BUCKETS];
     link->next_in_bucket = *bucket;
     *bucket = link;
     weft_list_append(&adapter->links, &link->place);
@@ -647,8 +734,7 @@ void weft_rc_link_close(struct weft_rc_link *link)
     if (!link->queue_pair)
         return;
     stop(&link->link);
-    struct weft_rc_link **entry =
-        &adapter->by_queue_pair[link->queue_pair->qp_num % WEFT_LINK_BUCKETS];
+    struct weft_rc_link **entry = &adapter->by_queue_pair[link->number % WEFT_LINK_BUCKETS];
     while (*entry != link)
         entry = &(*entry)->next_in_bucket;
     *entry = link->next_in_bucket;

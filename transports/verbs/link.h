@@ -20,21 +20,21 @@ struct weft_rc_link {
     struct weft_adapter *adapter;
     struct ibv_qp *queue_pair;
     enum { WEFT_LINK_CONNECTING, WEFT_LINK_UP, WEFT_LINK_STOPPED } state;
-    uint32_t inline_bytes;
-    uint64_t serial; /* the upper half of every request's id */
+    uint32_t number;       /* the queue pair's */
+    uint64_t serial;       /* the upper half of a request's id */
+    ptrdiff_t inline_body; /* the longest that goes inline; negative if none does */
+    int quick_sends;       /* inline frames that may go with no check and no completion */
+    bool is_familiar;      /* up, and past the choice of a ring */
+    struct ibv_sge piece;
+    struct ibv_send_wr request, *refused;
 
-    /* Counts of send requests, and what each one that is not retired holds. */
+    /* Counts of send requests. */
     uint32_t posted, signalled, retired, buffers_held;
-    struct weft_sent {
-        char *buffer;
-        struct weft_chunk *chunk;
-    } sent[WEFT_SEND_DEPTH];
 
     /* Slots are the peer's ring, or its private receives. All counts wrap. */
     uint16_t next_out, slots_filled, slots_emptied, window;
     uint16_t next_in, slots_read, slots_reported, small_arrivals;
     uint64_t peer_ring; /* 0 if there is none */
-    uint32_t peer_ring_key;
     struct weft_region slots;
     bool owes_ring_offer, was_up;
 
@@ -46,6 +46,12 @@ struct weft_rc_link {
     int rank;
     struct weft_list place;
     struct weft_rc_link *next_in_bucket;
+
+    /* What each send request holds until it is retired. */
+    struct weft_sent {
+        char *buffer;
+        struct weft_chunk *chunk;
+    } sent[WEFT_SEND_DEPTH];
 };
 
 /* Makes a link's queue pair, as ibv_create_qp does. */

@@ -12,3 +12,9 @@ libcore_la_SOURCES += transports/verbs/adapter.c transports/verbs/adapter.h \
     transports/verbs/port.c transports/verbs/port.h \
     transports/verbs/verbs.c
 endif
+
+# A site's check of its fabric.
+dist_bin_SCRIPTS = tools/weft-fabric-check
+bin_PROGRAMS += weft-time-rail
+weft_time_rail_SOURCES = tools/weft-time-rail.c
+weft_time_rail_LDADD = libcore.la $(HWLOC_LIBS)
