@@ -1,7 +1,7 @@
 /* The ranks of weft-fabric-check, one on each host.
  *   weft-time-rail count   prints how many rails this host has
- *   weft-time-rail N       checks and times each host's Nth rail, or its last, against the next host's
- *   weft-time-rail all     the same over all rails together */
+ *   weft-time-rail N       checks and times each host's Nth rail, or its last, against the next
+ * host's weft-time-rail all     the same over all rails together */
 #include "runtime/clock.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
@@ -132,7 +132,8 @@ int main(int argc, char **argv)
     if (weft_engine_open() != WEFT_OK)
         weft_die(1, "%s", weft_reason());
     if (weft_job.size < 2 || weft_job.node_count != weft_job.size)
-        weft_die(2, "weft-fabric-check needs one rank on each of two hosts or more: give -H or -f.");
+        weft_die(2,
+                 "weft-fabric-check needs one rank on each of two hosts or more: give -H or -f.");
     time_neighbors();
     weft_engine_close();
     return 0;

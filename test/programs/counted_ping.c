@@ -1,5 +1,6 @@
 /* For callgrind --collect-atstart=no, over the verbs double. Rank 0 bounces 8 bytes off rank 1, and
- * is counted from MPI_Send to the post, and from the receive's completion to the end of MPI_Recv. */
+ * is counted from MPI_Send to the post, and from the receive's completion to the end of MPI_Recv.
+ */
 #include <mpi.h>
 
 #include <dlfcn.h>
@@ -13,7 +14,7 @@
 #define CALLGRIND_TOGGLE_COLLECT MPI_Abort(MPI_COMM_WORLD, 2)
 #endif
 
-enum { WARM_TRIPS = 100, TRIPS = 100 };
+enum { WARM_BLOCKS = 300, WARM_TRIPS = 100, TRIPS = 100 };
 
 static _Thread_local enum { IDLE, SENDING, WAITING, RECEIVING } phase;
 
@@ -45,6 +46,11 @@ int main(int argc, char **argv)
     void (**observer)(bool) =
         dlsym(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD), "verbs_double_observer");
     *observer = observe;
+    /* So that the copies which failover keeps have their room. */
+    static char block[4096];
+    for (int i = 0; i < WARM_BLOCKS; i++)
+        MPI_Sendrecv_replace(block, sizeof block, MPI_BYTE, !rank, 1, !rank, 1, MPI_COMM_WORLD,
+                             MPI_STATUS_IGNORE);
     uint64_t word = 0;
     for (int trip = 0; trip < WARM_TRIPS + TRIPS; trip++)
         if (rank == 1) {

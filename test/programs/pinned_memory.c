@@ -30,8 +30,8 @@ static void require(bool condition, const char *what)
 
 static void *map(void *where, size_t bytes)
 {
-    void *memory =
-        mmap(where, bytes, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (where ? MAP_FIXED : 0), -1, 0);
+    void *memory = mmap(where, bytes, READ_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | (where ? MAP_FIXED : 0), -1, 0);
     require(memory != MAP_FAILED, "cannot map");
     return memory;
 }

@@ -82,13 +82,15 @@ _Static_assert((int)WEFT_MOST_INLINE <= (int)RING_SLOT_BYTES, "what is inline fi
 
 /* Stopping */
 
-/* Frees the oldest send request, and gives the chunk that it ends, if any. */
-static struct weft_chunk *retire(struct weft_rc_link *link)
+/* Frees the oldest send requests, of which only the last may hold anything, and gives the chunk
+ * that it ends, if any. */
+static struct weft_chunk *retire(struct weft_rc_link *link, uint32_t count)
 {
     struct weft_adapter *adapter = link->adapter;
-    struct weft_sent *slot = &link->sent[link->retired++ % WEFT_SEND_DEPTH], sent = *slot;
+    link->retired += count;
+    adapter->spare_requests += (int)count;
+    struct weft_sent *slot = &link->sent[(link->retired - 1) % WEFT_SEND_DEPTH], sent = *slot;
     *slot = (struct weft_sent){0};
-    adapter->spare_requests++;
     if (sent.buffer) {
         adapter->free_buffers[adapter->free_count++] = sent.buffer;
         link->buffers_held--;
@@ -116,7 +118,7 @@ static void stop(struct weft_link *base)
     struct ibv_qp_attr error = {.qp_state = IBV_QPS_ERR};
     weft_verbs.ibv_modify_qp(link->queue_pair, &error, IBV_QP_STATE);
     while (link->retired != link->posted) {
-        struct weft_chunk *chunk = retire(link);
+        struct weft_chunk *chunk = retire(link, 1);
         if (chunk)
             weft_list_append(&link->failed_chunks, &state_of(chunk)->place);
     }
@@ -309,12 +311,27 @@ bool weft_rc_link_flush(struct weft_rc_link *link)
 
 /* Chunks */
 
-static weft_status pin_chunk(struct weft_rc_link *link, struct weft_chunk *chunk, bool writable,
-                             bool others_in_flight)
+/* Whether a like chunk, to or from the same rank, will soon give its pinned memory back. */
+static bool is_worth_waiting(const struct weft_rc_link *waiter, bool expects)
+{
+    const struct weft_fabric *fabric = waiter->adapter->fabric;
+    for (unsigned i = 0; i < fabric->adapter_count; i++) {
+        struct weft_list *links = &fabric->adapters[i]->links;
+        for (struct weft_list *node = links->next; node != links; node = node->next) {
+            const struct weft_rc_link *link = weft_container_of(node, struct weft_rc_link, place);
+            if (link->rank == waiter->rank &&
+                (expects ? !weft_list_is_empty(&link->expected) : link->pushes > 0))
+                return true;
+        }
+    }
+    return false;
+}
+
+static weft_status pin_chunk(struct weft_rc_link *link, struct weft_chunk *chunk, bool expects)
 {
     weft_status status =
-        weft_pin_acquire(&link->adapter->pins, chunk, writable, &state_of(chunk)->pin);
-    if (status == WEFT_NO_MEMORY && others_in_flight)
+        weft_pin_acquire(&link->adapter->pins, chunk, expects, &state_of(chunk)->pin);
+    if (status == WEFT_NO_MEMORY && is_worth_waiting(link, expects))
         return WEFT_AGAIN;
     if (status == WEFT_NO_MEMORY)
         weft_warn_of_pin_limit();
@@ -327,7 +344,7 @@ static weft_status expect(struct weft_link *base, struct weft_chunk *chunk)
     struct chunk_state *state = state_of(chunk);
     if (link->state != WEFT_LINK_UP)
         return WEFT_AGAIN;
-    weft_status status = pin_chunk(link, chunk, true, !weft_list_is_empty(&link->expected));
+    weft_status status = pin_chunk(link, chunk, true);
     if (status != WEFT_OK)
         return status;
     state->ticket = ++link->last_ticket;
@@ -350,7 +367,7 @@ static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
 {
     struct weft_rc_link *link = rc_link_of(base);
     char *room = find_room(link, sizeof(struct place), 2, LANDED);
-    weft_status status = room ? pin_chunk(link, chunk, false, link->pushes > 0) : WEFT_AGAIN;
+    weft_status status = room ? pin_chunk(link, chunk, false) : WEFT_AGAIN;
     if (status != WEFT_OK)
         return status;
     struct place target;
@@ -502,13 +519,13 @@ static void private_receive_completed(struct weft_rc_link *link, uint32_t index,
     link->adapter->unsettled |= owes_report(link);
 }
 
-static void sends_completed(struct weft_rc_link *link, uint32_t count)
+static void sends_completed(struct weft_rc_link *link, uint32_t last)
 {
-    while (link->retired != link->posted && link->retired << ID_SHIFT != count << ID_SHIFT) {
-        struct weft_chunk *chunk = retire(link);
-        if (chunk)
-            finish_chunk(chunk, WEFT_OK);
-    }
+    if (link->state != WEFT_LINK_UP)
+        return;
+    struct weft_chunk *chunk = retire(link, (last - link->retired) & (UINT32_MAX >> ID_SHIFT));
+    if (chunk)
+        finish_chunk(chunk, WEFT_OK);
 }
 
 static struct weft_rc_link *link_of(const struct weft_adapter *adapter, uint32_t number)
