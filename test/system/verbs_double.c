@@ -337,7 +337,7 @@ static double instructions(const char *layout)
     return strtod(outcome.out, NULL);
 }
 
-TEST(verbs_double, eight_bytes_cost_few_instructions)
+FULL_TEST(verbs_double, eight_bytes_cost_few_instructions)
 {
 #ifdef __SANITIZE_ADDRESS__
     SKIP("counts the optimized build");
@@ -346,7 +346,7 @@ TEST(verbs_double, eight_bytes_cost_few_instructions)
     double one = instructions("* a"), two = instructions("* a; * b");
     printf("instructions for a send and a receive: %.0f on one rail, %.0f on two\n", one, two);
     CHECK(one > 100 && one <= 400);
-    CHECK(two <= 440);
+    CHECK(two <= 400);
 }
 
 TEST(verbs_double, the_fabric_check_times_each_rail_and_names_a_bad_one)

@@ -90,6 +90,7 @@ struct request {
     struct ibv_ah_attr route;
     uint32_t first_packet, packets;
     uint64_t digest;
+    bool backwards; /* its end lands first */
     char inlined[MOST_INLINE];
 };
 
@@ -100,7 +101,7 @@ struct queue_pair {
     struct port *port;
     struct receives own, *receives;
     struct receive arriving;
-    bool is_arriving, has_received, passive, awaits_establishment;
+    bool is_arriving, has_received, passive, awaits_establishment, peer_is_ordered;
     struct request *requests;
     uint32_t posted, completed, freed; /* requests */
     uint32_t next_packet, transmitted, acknowledged, expected, epoch;
@@ -130,7 +131,7 @@ struct packet {
     struct ibv_ah_attr route;
     uint16_t pkey;
     uint8_t mtu, retries;
-    bool is_write, is_last;
+    bool is_write, is_last, is_ordered;
     uint64_t address;
     uint32_t key, offset, bytes;
     char data[PACKET_BYTES];

@@ -377,7 +377,8 @@ static void add_request(struct queue_pair *pair, const struct ibv_send_wr *poste
                          ? ((struct route *)posted->wr.ud.ah)->attributes
                          : pair->attributes.ah_attr;
     request->first_packet = pair->next_packet;
-    request->packets = bytes / PACKET_BYTES + 1 + (is_write && !pair->port->ordered);
+    request->backwards = is_write && !pair->peer_is_ordered;
+    request->packets = bytes / PACKET_BYTES + 1 + request->backwards;
     pair->next_packet += request->packets;
     request->digest = digest_of(pair, request);
     if (is_inline) // NOLINTNEXTLINE(performance-no-int-to-ptr)

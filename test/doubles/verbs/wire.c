@@ -121,8 +121,7 @@ static void transmit(struct queue_pair *pair, const struct request *request, uin
     bool is_write = request->verbs.opcode == IBV_WR_RDMA_WRITE;
     bool is_datagram = pair->verbs.qp_type == IBV_QPT_UD;
     uint64_t bytes = request->piece.length;
-    /* Unless the port promises order, the end of a write lands first. */
-    uint32_t part = is_write && !pair->port->ordered ? request->packets - 1 - index : index;
+    uint32_t part = request->backwards ? request->packets - 1 - index : index;
     memset(&packet, 0, offsetof(struct packet, data));
     packet.kind = is_datagram ? DATAGRAM : DATA;
     packet.from = pair->verbs.qp_num;
@@ -193,6 +192,7 @@ static void take_answer(struct queue_pair *pair, const struct packet *packet)
         return;
     }
     pair->retries = 0;
+    pair->peer_is_ordered = packet->is_ordered;
     if ((int32_t)(packet->number - pair->acknowledged) > 0)
         pair->acknowledged = packet->number;
     if ((int32_t)(pair->acknowledged - pair->transmitted) > 0)
@@ -317,6 +317,7 @@ static void take_packet(struct packet *packet)
             land_send(pair, packet);
     } else if (packet->kind == DATA) {
         packet->kind = take_data(pair, packet);
+        packet->is_ordered = packet->kind != LOST && pair->port->ordered;
         packet->number = pair ? pair->expected : 0;
         packet->status = pair ? pair->attributes.min_rnr_timer : 0;
         packet->to = packet->from;
