@@ -83,7 +83,9 @@ def main() -> int:
     print(f"| Rails, MB/s | {' | '.join(PEERS.get(name, name) for name in prefixes)} |")
     print("|---" * (1 + len(prefixes)) + "|")
     for row in ROWS:
-        cells = [f"{rates[key]:.2f}" if (key := (row.name, name)) in rates else "" for name in prefixes]
+        cells = [
+            f"{rates[key]:.2f}" if (key := (row.name, name)) in rates else "" for name in prefixes
+        ]
         print(f"| {row.name} | {' | '.join(cells)} |")
     if len(found) < output.count("\n"):
         print("benchmark: some jobs failed", file=sys.stderr)
