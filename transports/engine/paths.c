@@ -47,7 +47,8 @@ static struct row {
 };
 
 static bool any_named;
-static const struct weft_path *networks[PATH_COUNT]; /* the open ones, then NULL */
+static const struct weft_path *networks[PATH_COUNT]; /* the open ones */
+static size_t network_count;
 static unsigned local_streak; /* rounds with news from this node since any from the network */
 
 static struct row *row_of(const struct weft_path *path)
@@ -121,12 +122,17 @@ static bool progress_nothing(void)
 
 bool (*weft_paths_progress)(void) = progress_nothing;
 
+/* Returns with the first news, for which the caller may be waiting. The next path is then first. */
 static bool progress_networks(void)
 {
-    bool news = false;
-    for (const struct weft_path **path = networks; *path != NULL; path++)
-        news |= (*path)->progress();
-    return news;
+    static size_t next;
+    for (size_t left = network_count; left > 0; left--) {
+        const struct weft_path *path = networks[next];
+        next = next + 1 < network_count ? next + 1 : 0;
+        if (path->progress())
+            return true;
+    }
+    return false;
 }
 
 /* Polling a network may cost a system call, which a dialogue within the node should seldom pay. */
@@ -201,7 +207,6 @@ static weft_status open_row(struct row *row)
 weft_status weft_paths_open(void)
 {
     weft_status status = read_choice();
-    size_t network_count = 0;
     for (int which = 0; which < PATH_COUNT && status == WEFT_OK; which++) {
         if (is_worth_opening(which))
             status = open_row(&rows[which]);

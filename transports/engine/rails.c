@@ -53,39 +53,60 @@ static uint64_t log_end(const struct weft_frame_log *log)
 
 /* Sending */
 
-__attribute__((noinline)) static bool make_room(struct weft_frame_log *log, size_t bytes)
+__attribute__((noinline)) static void *make_room_and_reserve(struct weft_bundle *bundle,
+                                                             size_t bytes)
 {
+    struct weft_frame_log *log = &bundle->log;
+    if (bundle->carrier == NULL)
+        return NULL;
     size_t spent = log->acknowledged - log->start;
     if (spent != 0 && spent >= log->used / 2) {
         log->used -= spent;
         log->start += spent;
         memmove(log->memory, log->memory + spent, log->used);
     }
-    if (log->used + bytes > log->capacity && log->capacity < LARGEST_LOG) {
-        log->capacity = 2 * (log->used + bytes);
+    size_t needed = log->used + logged_size(bytes);
+    if (needed > log->capacity && log->capacity < LARGEST_LOG) {
+        log->capacity = 2 * needed;
         log->memory = weft_realloc(log->memory, log->capacity, 1);
     }
-    return log->used + bytes <= log->capacity;
+    if (needed > log->capacity)
+        return NULL;
+    bundle->quick_limit = log->capacity - logged_size(1) + 1;
+    return bundle->carrier->ops->reserve(bundle->carrier, bytes);
 }
 
 static void *reserve_kept(struct weft_link *link, size_t bytes)
 {
     struct weft_bundle *bundle = weft_container_of(link, struct weft_bundle, link);
-    struct weft_frame_log *log = &bundle->log;
-    if (weft_unlikely(bundle->carrier == NULL || (log->used + logged_size(bytes) > log->capacity &&
-                                                  !make_room(log, logged_size(bytes)))))
-        return NULL;
+    if (weft_unlikely(bundle->log.used + bytes > bundle->quick_limit))
+        return make_room_and_reserve(bundle, bytes);
     return bundle->carrier->ops->reserve(bundle->carrier, bytes);
+}
+
+__attribute__((noinline)) static void keep_and_commit(struct weft_link *carrier, void *frame,
+                                                      size_t bytes, char *copy)
+{
+    memcpy(copy, frame, bytes);
+    carrier->ops->commit(carrier, frame, bytes);
 }
 
 static void commit_kept(struct weft_link *link, void *frame, size_t bytes)
 {
     struct weft_bundle *bundle = weft_container_of(link, struct weft_bundle, link);
+    struct weft_link *carrier = bundle->carrier;
     uint64_t *entry = (uint64_t *)(void *)(bundle->log.memory + bundle->log.used);
+    char *copy = (char *)(entry + 1);
     bundle->log.used += logged_size(bytes);
     entry[0] = bytes;
-    memcpy(entry + 1, frame, bytes);
-    bundle->carrier->ops->commit(bundle->carrier, frame, bytes);
+    if (bytes > 32) {
+        keep_and_commit(carrier, frame, bytes, copy);
+        return;
+    }
+    /* No frame is shorter than its header. */
+    memcpy(copy, frame, 16);
+    memcpy(copy + bytes - 16, (char *)frame + bytes - 16, 16);
+    carrier->ops->commit(carrier, frame, bytes);
 }
 
 /* On a sole link, frames are only counted. */
@@ -212,6 +233,7 @@ static void choose_primary(struct weft_bundle *bundle)
         return;
     bundle->primary = best;
     bundle->carrier = NULL;
+    bundle->quick_limit = 0;
     bundle->resent = bundle->log.acknowledged;
     if (best == NULL) {
         weft_timer_start(&bundle->last_rites, GRACE_MS);
@@ -344,11 +366,20 @@ __attribute__((noinline)) static void take_state(struct weft_lane *lane,
     weft_stripe_resume(bundle);
 }
 
-__attribute__((noinline)) static void acknowledge(struct weft_lane *lane)
+__attribute__((noinline)) static void acknowledge_and_deliver(struct weft_lane *lane,
+                                                              const void *frame, size_t bytes)
 {
     lane->bundle->acknowledge_at = lane->bundle->received + ACKNOWLEDGE_EVERY;
     lane->owes_state = true;
     weft_task_schedule(&lane->bundle->task);
+    weft_peer_deliver(lane->link->peer, frame, bytes);
+}
+
+__attribute__((noinline)) static void drop_repeat(struct weft_lane *lane, size_t bytes)
+{
+    if (lane->arriving > lane->bundle->received)
+        weft_peer_misbehaved(lane->link->peer, "a frame out of turn");
+    lane->arriving += logged_size(bytes);
 }
 
 void weft_frame_arrived(struct weft_link *link, const void *frame, size_t bytes)
@@ -357,25 +388,19 @@ void weft_frame_arrived(struct weft_link *link, const void *frame, size_t bytes)
     if (lane == NULL) {
         weft_shm_bytes += bytes;
         weft_peer_deliver(link->peer, frame, bytes);
-        return;
-    }
-    if (weft_unlikely(*(const uint8_t *)frame == WEFT_FRAME_LANE_STATE)) {
+    } else if (weft_unlikely(*(const uint8_t *)frame == WEFT_FRAME_LANE_STATE)) {
         take_state(lane, frame, bytes);
-        return;
+    } else if (weft_unlikely(lane->arriving != lane->bundle->received)) {
+        drop_repeat(lane, bytes);
+    } else {
+        struct weft_bundle *bundle = lane->bundle;
+        bundle->received = lane->arriving += logged_size(bytes);
+        lane->bytes_received += bytes;
+        if (weft_unlikely(bundle->received >= bundle->acknowledge_at))
+            acknowledge_and_deliver(lane, frame, bytes);
+        else
+            weft_peer_deliver(link->peer, frame, bytes);
     }
-    struct weft_bundle *bundle = lane->bundle;
-    uint64_t offset = lane->arriving;
-    lane->arriving += logged_size(bytes);
-    if (weft_unlikely(offset != bundle->received)) {
-        if (offset > bundle->received)
-            weft_peer_misbehaved(link->peer, "a frame out of turn");
-        return;
-    }
-    bundle->received = lane->arriving;
-    lane->bytes_received += bytes;
-    if (weft_unlikely(bundle->received >= bundle->acknowledge_at))
-        acknowledge(lane);
-    weft_peer_deliver(link->peer, frame, bytes);
 }
 
 bool weft_paths_traffic(uint64_t *sent, uint64_t *received)

@@ -34,6 +34,7 @@ struct weft_bundle {
     struct weft_link link;     /* what the core sends on */
     struct weft_link *carrier; /* the primary lane's; NULL while that is catching up */
     struct weft_frame_log log;
+    size_t quick_limit; /* a frame that ends within this much of the log has room, and a carrier */
     uint64_t received, acknowledge_at;
 
     struct weft_lane *primary; /* carries all our frames */
