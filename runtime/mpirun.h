@@ -18,8 +18,8 @@ int weft_mpirun_descriptor(void);
  *     SINCE SENT RECEIVED PEER    SINCE names the sleep, or is 0 if the rank may yet go on
  *     the words before the peer
  *     the words after it
- *     a near miss, or nothing
- *     a line of the stack, or nothing */
+ *     a line of the stack, or nothing
+ *     a near miss, or nothing */
 struct weft_question {
     int round;
     bool wants_details;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Longer than mpirun takes to find a deadlock. */
-enum { SLOW_MS = 5500 };
+enum { SLOW_MS = 4500 };
 
 static int rank, size, value;
 static const char *mode;
@@ -68,8 +68,8 @@ static void dawdle(void)
     if (is("sleeps"))
         answer_late(NULL);
     if (is("polls")) {
-        for (int found, waited = 0; waited < SLOW_MS; waited++) {
-            for (int i = 0; i < 20; i++)
+        for (double start = MPI_Wtime(); MPI_Wtime() - start < SLOW_MS / 1000.0;) {
+            for (int found, i = 0; i < 20; i++)
                 MPI_Iprobe(1, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
             usleep(900);
         }
@@ -97,7 +97,7 @@ int main(int argc, char **argv)
             MPI_Barrier(MPI_COMM_WORLD);
         }
     } else if (is("long")) {
-        static char message[150000];
+        static char message[110000];
         MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
     } else {
         deadlock();

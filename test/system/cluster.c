@@ -132,17 +132,20 @@ static void check_job_facts(const char *out, int jobs)
     }
 }
 
-#define SRUN "srun -Q -N2 --ntasks-per-node=2 "
-
 TEST(cluster, slurm_launches)
 {
-    struct outcome result =
-        ON_SLURM("for how in '" SRUN "--mpi=pmix' '" SRUN "--mpi=pmi2' "
-                 "'salloc -Q -N2 --ntasks-per-node=2 mpirun'; do\n"
-                 "  $how job-facts | uniq -c; $how launched | sort | paste -sd, >>hello\n"
-                 "done; uniq hello >&2");
+    write_file("job",
+               "for how in 'srun --mpi=pmix' 'srun --mpi=pmi2' mpirun; do\n"
+               "  $how job-facts | uniq -c; $how launched | sort | paste -sd, >>hello\n"
+               "done; uniq hello >&2\n"
+               "{ srun launched; echo status $?; srun -N1 -n1 -w node1 launched; } >plain 2>&1");
+    struct outcome result = ON_SLURM("salloc -Q -N2 --ntasks-per-node=2 sh job");
     check_job_facts(result.out, 3);
     CHECK_STR(result.err, "0/4 node1 0,1/4 node1 0,2/4 node2 0,3/4 node2 0\n");
+    const char *plain = run_ok(20, "cat plain").out;
+    CHECK_CONTAINS(plain, "Add --mpi=pmix or --mpi=pmi2");
+    CHECK_CONTAINS(plain, "status 1\n");
+    CHECK_EQ(count_of(plain, "0/1 node"), 1);
 }
 
 TEST(cluster, agents_go_through_srun_in_an_allocation)
@@ -171,13 +174,6 @@ TEST(cluster, a_death_ends_the_job_under_srun)
     CHECK(count_of(result.err, "rank 1 on node2 has ended without calling MPI_Finalize") >= 2);
     CHECK(count_of(result.err, "rank 1 on node1 has ended without calling MPI_Finalize") == 2);
     CHECK_EQ(count_of(result.err, "in MPI_Abort"), 2);
-}
-
-TEST(cluster, plain_srun_says_which_flag_to_add)
-{
-    struct outcome result = ON_SLURM("srun -n 4 launched; echo $?; srun -Q -w node1 -n 1 launched");
-    CHECK_STR(result.out, "1\n0/1 node1 0\n");
-    CHECK_CONTAINS(result.err, "Add --mpi=pmix or --mpi=pmi2");
 }
 
 TEST(cluster, other_mpis_launchers)

@@ -34,8 +34,9 @@ TEST(hangs, deadlocks_are_explained)
         "ranks 0-3 on node1: waiting in MPI_Recv, for a message from rank (own + 1) mod 4 "
         "with tag 7 on MPI_COMM_WORLD\n",
         test_format("at stuck.c:%ld, in receive\n", line));
-    check_deadlock("sends", "in MPI_Ssend", "rank (own + 1) mod 4 with tag 3 on solver");
-    check_deadlock("tag", "from that rank has arrived unreceived, with tag 8 on MPI_COMM_WORLD",
+    check_deadlock("sends", "in MPI_Ssend", "to send to rank (own + 1) mod 4 with tag 3 on solver");
+    check_deadlock("tag",
+                   "Rank 0 has an unreceived message from rank 1 with tag 8 on MPI_COMM_WORLD",
                    "ranks 1-3 on node1: waiting in MPI_Finalize");
     check_deadlock("communicator", "from rank 1 with tag 7 on MPI_COMM_WORLD",
                    "with tag 7 on solver");
@@ -77,4 +78,19 @@ TEST(hangs, timeout_and_sigquit_say_where_ranks_are)
     CHECK_CONTAINS(report, "status 124");
     CHECK_CONTAINS(file("quit"), "ranks 0-2 on node1: not in MPI");
     CHECK_CONTAINS(file("quit"), "status 143");
+}
+
+FULL_TEST(hangs, deadlocks_are_found_on_fabrics)
+{
+    NEED(geteuid() == 0, "root, for test-cluster");
+    run_ok(60, SIDE_BY_SIDE
+           "job='-H node1,node2 stuck tag'\n"
+           "try psm2 $TEST_SOURCE/test/psm2-bed --adapters 1 mpirun --transports psm2 $job\n"
+           "for path in verbs rdmacm; do\n"
+           "  try $path $TEST_SOURCE/test/verbs-bed 2 '* mlx5_0 wire=1' mpirun --transports $path "
+           "$job; wait\n"
+           "done");
+    check_deadlock("psm2", "from rank 1 with tag 7", "with tag 8");
+    check_deadlock("verbs", "from rank 1 with tag 7", "with tag 8");
+    check_deadlock("rdmacm", "from rank 1 with tag 7", "with tag 8");
 }

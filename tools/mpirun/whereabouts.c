@@ -21,7 +21,8 @@ struct answer {
     int round;
     struct state state;
     int peer;
-    char *words; /* the last four lines */
+    char *words; /* the three lines that like ranks have in common */
+    const char *near_miss;
     bool has_ended, is_shown;
 };
 
@@ -89,6 +90,10 @@ static void describe_group(struct buffer *report, int first)
 {
     int peer = answers[first].peer;
     bool by_offset = peer >= 0 && count_like(first, true) > count_like(first, false);
+    const char *near_miss = NULL;
+    for (int rank = plan.size - 1; rank >= first; rank--)
+        if (is_like(rank, first, by_offset) && answers[rank].near_miss)
+            near_miss = answers[rank].near_miss;
     name_group(report, first, by_offset);
 
     char *words = weft_format("%s", words_of(&answers[first]));
@@ -101,11 +106,10 @@ static void describe_group(struct buffer *report, int first)
     else if (peer != WEFT_NO_PEER)
         buffer_print(report, peer == WEFT_ANY_PEER ? " any rank" : " rank %d", peer);
     const char *terms = strsep(&rest, "\n");
-    const char *near_miss = strsep(&rest, "\n");
     buffer_print(report, "%s", terms ? terms : "");
     if (rest && *rest)
         buffer_print(report, "\n%s", rest);
-    if (near_miss && *near_miss)
+    if (near_miss)
         buffer_print(report, "\n    %s", near_miss);
     free(words);
 }
@@ -115,8 +119,10 @@ static char *write_report(void)
     struct buffer report = {0};
     for (int rank = 0; rank < plan.size; rank++) {
         answers[rank].is_shown = false;
-        if (answers[rank].has_ended || answers[rank].round != round_number)
+        if (answers[rank].has_ended || answers[rank].round != round_number) {
             answers[rank].peer = WEFT_NO_PEER;
+            answers[rank].near_miss = NULL;
+        }
     }
     int groups = 0, left_out = 0;
     for (int rank = 0; rank < plan.size; rank++) {
@@ -182,6 +188,10 @@ static void take_answer(struct answer *answer, const struct note *note)
     answer->peer = peer >= WEFT_ANY_PEER && peer < plan.size ? (int)peer : WEFT_NO_PEER;
     free(answer->words);
     answer->words = weft_format("%s", rest + (*rest == '\n'));
+    char *last = strrchr(answer->words, '\n');
+    answer->near_miss = last && last[1] ? last + 1 : NULL;
+    if (last)
+        *last = '\0';
     free(text);
 }
 

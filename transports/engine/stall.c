@@ -1,5 +1,6 @@
 #include "transports/engine/stall.h"
 
+#include "runtime/job.h"
 #include "runtime/message.h"
 #include "runtime/mpirun.h"
 #include "runtime/stack.h"
@@ -46,12 +47,10 @@ static void find_near_miss(struct weft_envelope wanted, struct account *account)
         if (differences >= fewest || !explain(early->envelope, &facts) || !facts.is_users)
             continue;
         fewest = differences;
-        char sender[32] = "that rank";
-        if (account->peer != early->rank)
-            (void)snprintf(sender, sizeof sender, "rank %d", early->rank);
+
         (void)snprintf(account->near_miss, sizeof account->near_miss,
-                       "A message from %s has arrived unreceived, with tag %d on %s.", sender,
-                       early->envelope.tag, facts.communicator);
+                       "Rank %d has an unreceived message from rank %d with tag %d on %s.",
+                       weft_job.rank, early->rank, early->envelope.tag, facts.communicator);
     }
 }
 
@@ -67,23 +66,25 @@ static void describe_wait(const struct weft_op *awaited, struct account *account
 {
     const struct weft_op *op = awaited ? awaited : oldest_receive();
     struct weft_envelope_facts facts;
-    if (!op || !explain(op->envelope, &facts) || !facts.is_users) {
-        if (op && explain(op->envelope, &facts))
-            (void)snprintf(account->terms, sizeof account->terms, " on %s", facts.communicator);
-        find_near_miss((struct weft_envelope){0}, account);
-        return;
+    bool is_known = op && explain(op->envelope, &facts);
+    if (is_known && facts.is_users) {
+        bool is_posted = op->stage == WEFT_OP_POSTED || op->stage == WEFT_OP_INDEXED;
+        /* A send's envelope names this rank, and a matched receive's names the peer. */
+        bool is_send = !is_posted && (facts.rank != op->rank || op->rank == weft_job.rank);
+        account->object = is_send      ? ", to send to"
+                          : !is_posted ? ", on a transfer with"
+                          : awaited    ? ", for a message from"
+                                       : ", with a receive open for a message from";
+        account->peer = is_posted ? facts.rank : op->rank;
+        char tag[24] = "any tag";
+        if (op->envelope.tag != WEFT_ANY)
+            (void)snprintf(tag, sizeof tag, "tag %d", op->envelope.tag);
+        (void)snprintf(account->terms, sizeof account->terms, " with %s on %s", tag,
+                       facts.communicator);
+    } else if (is_known) {
+        (void)snprintf(account->terms, sizeof account->terms, " on %s", facts.communicator);
     }
-    bool receives = op->stage == WEFT_OP_POSTED || op->stage == WEFT_OP_INDEXED;
-    account->object = !receives ? ", to exchange a message with"
-                      : awaited ? ", for a message from"
-                                : ", with a receive open for a message from";
-    account->peer = receives ? facts.rank : op->rank;
-    char tag[24] = "any tag";
-    if (op->envelope.tag != WEFT_ANY)
-        (void)snprintf(tag, sizeof tag, "tag %d", op->envelope.tag);
-    (void)snprintf(account->terms, sizeof account->terms, " with %s on %s", tag,
-                   facts.communicator);
-    find_near_miss(op->envelope, account);
+    find_near_miss(op ? op->envelope : (struct weft_envelope){0}, account);
 }
 
 static bool other_threads_may_call(void)
@@ -107,7 +108,7 @@ static void answer(uint64_t since_ns, const struct weft_op *op)
         weft_format("%" PRIu64 " %" PRIu64 " %" PRIu64 " %d\n%s in %s%s\n%s\n%s\n%s",
                     is_stuck ? since_ns : 0, sent, received, account.peer,
                     since_ns ? "waiting" : "busy", weft_current_call ? weft_current_call : "MPI",
-                    account.object, account.terms, account.near_miss, site);
+                    account.object, account.terms, site, account.near_miss);
     weft_mpirun_tell("weft_answer", question.round, text);
     free(text);
     question.round = 0;
