@@ -55,7 +55,7 @@ TEST(hangs, jobs_that_can_go_on_are_not_accused)
         "for mode in sleeps polls thread turns; do try $mode mpirun -n 2 stuck $mode; done\n"
         /* All are blocked, and one is then stopped, as by a debugger. */
         "mpirun -n 2 sh -c 'echo $$ >pid.$PMI_RANK; exec stuck ring' &>stopped & job=$!\n"
-        "await test -s pid.1; kill -STOP $(<pid.1)\n"
+        "await test -s pid.1; sleep 0.5; kill -STOP $(<pid.1)\n"
         /* All are blocked, with a message on its way over a slow link. */
         "for link in eth0 eth1; do tc qdisc add dev $link root tbf rate 200kbit burst 4k latency "
         "9s; done\n"
@@ -83,13 +83,14 @@ TEST(hangs, timeout_and_sigquit_say_where_ranks_are)
 FULL_TEST(hangs, deadlocks_are_found_on_fabrics)
 {
     NEED(geteuid() == 0, "root, for test-cluster");
-    run_ok(60, SIDE_BY_SIDE
-           "job='-H node1,node2 stuck tag'\n"
-           "try psm2 $TEST_SOURCE/test/psm2-bed --adapters 1 mpirun --transports psm2 $job\n"
-           "for path in verbs rdmacm; do\n"
-           "  try $path $TEST_SOURCE/test/verbs-bed 2 '* mlx5_0 wire=1' mpirun --transports $path "
-           "$job; wait\n"
-           "done");
+    run_ok(
+        60, SIDE_BY_SIDE
+        "job='-H node1,node2 stuck tag'\n"
+        "try psm2 $TEST_SOURCE/test/psm2-bed --adapters 1 --nodes 2 mpirun --transports psm2 $job\n"
+        "for path in verbs rdmacm; do\n"
+        "  try $path $TEST_SOURCE/test/verbs-bed 2 '* mlx5_0 wire=1' mpirun --transports $path "
+        "$job; wait\n"
+        "done");
     check_deadlock("psm2", "from rank 1 with tag 7", "with tag 8");
     check_deadlock("verbs", "from rank 1 with tag 7", "with tag 8");
     check_deadlock("rdmacm", "from rank 1 with tag 7", "with tag 8");
