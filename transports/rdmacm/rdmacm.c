@@ -264,6 +264,11 @@ static void take_establishment(struct attempt *attempt, const struct weft_hello 
         fail(attempt, true);
         return;
     }
+    if (attempt->rc.state == WEFT_LINK_STOPPED) {
+        weft_fail(WEFT_FAILED, "its queue pair failed");
+        fail(attempt, true);
+        return;
+    }
     shorten_busy_timer(attempt);
     weft_rc_link_up(&attempt->rc);
 }
@@ -400,11 +405,13 @@ static weft_status find_ports(void)
     struct ibv_device **devices = weft_verbs.ibv_get_device_list(NULL);
     for (struct ibv_device **device = devices; device && *device; device++)
         wanted |= named || (*device)->transport_type == IBV_TRANSPORT_IWARP;
+    bool any = devices && *devices;
     if (devices)
         weft_verbs.ibv_free_device_list(devices);
+    if (!any && named)
+        return weft_verbs_explain_absence();
     if (!wanted)
-        return named ? weft_verbs_explain_absence()
-                     : weft_fail(WEFT_ABSENT, "used for iWARP adapters, or when it is named");
+        return weft_fail(WEFT_ABSENT, "there is no iWARP adapter, and --transports does not name it");
     if (weft_library_open("librdmacm.so.1", RTLD_LOCAL, MANAGER_FUNCTIONS(WEFT_LIBRARY_NAME),
                           &manager) != WEFT_OK)
         return WEFT_FAILED;
