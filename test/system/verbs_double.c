@@ -337,7 +337,7 @@ static double instructions(const char *layout)
     return strtod(outcome.out, NULL);
 }
 
-FULL_TEST(verbs_double, eight_bytes_cost_few_instructions)
+TEST(verbs_double, eight_bytes_cost_few_instructions)
 {
 #ifdef __SANITIZE_ADDRESS__
     SKIP("counts the optimized build");
