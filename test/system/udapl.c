@@ -173,7 +173,7 @@ FULL_TEST(udapl, benchmarks_for_two_ranks)
     passed("pair");
 }
 
-/* Any receive that is not posted in time ends an iWARP connection. */
+/* Any receive that is not posted in time ends an iWARP connection, and ucm crashes as it opens. */
 FULL_TEST(udapl, iwarp)
 {
     boot(900, "-n 2 -d siw", "step iwarp " TWO_NODES " $TEST_BIN/conformance --light 'p2p*'");
@@ -204,4 +204,12 @@ FULL_TEST(udapl, little_locked_memory)
     struct outcome outcome = outcome_of("none");
     CHECK(outcome.status != 0);
     CHECK_EQ(count_of(outcome.err, "under a locked-memory limit of 64 KiB"), 1);
+}
+
+/* Longer than the connection manager waits for an answer. */
+FULL_TEST(udapl, a_rank_computes_for_minutes_before_it_answers)
+{
+    boot(900, "-n 2",
+         "WEFT_DAT_PROVIDERS=ofa-v2-cma-rail0 step late " TWO_NODES " fabric_check late 200");
+    CHECK_STR(passed("late").out, "late ok on 2 ranks\n");
 }

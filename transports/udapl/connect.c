@@ -175,7 +175,8 @@ static weft_status connect_to(int rank)
 {
     struct peer *peer = peer_of(rank);
     if (peer->route_count == 0)
-        return weft_fail(WEFT_ABSENT, "the two hosts have no kind of uDAPL provider in common");
+        return weft_fail(WEFT_ABSENT, "the two hosts have opened no uDAPL providers of one kind "
+                                      "(cma, scm or ucm); name some in WEFT_DAT_PROVIDERS");
     peer->wanted = true;
     for (int i = 0; i < peer->route_count; i++)
         dial(&peer->routes[i]);

@@ -266,7 +266,7 @@ static void received(struct slot *slot, size_t bytes)
     link->buffers->room_there += prefix.room;
     if (weft_unlikely(!link->up))
         bring_up(link);
-    if (prefix.kind == FRAME)
+    if (prefix.kind == FRAME && bytes > sizeof prefix)
         weft_frame_arrived(&link->link, slot->memory + 1, bytes - sizeof prefix);
     else if (prefix.kind == LANDED)
         finish_expected(link, prefix.chunk);

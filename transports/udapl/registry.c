@@ -5,12 +5,14 @@
 #include "runtime/settings.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
 struct attempt {
     DAT_PROVIDER_INFO entry;
+    bool last_resort;
     char *failure;
 };
 
@@ -46,6 +48,21 @@ static char **named_providers(const char *host)
     }
     items[kept] = NULL;
     return items;
+}
+
+/* ucm and mcm pin memory as they open, and crash the process if that or their datagram queue is
+ * refused. Only the file tells which entries are theirs. */
+static void mark_last_resorts(struct attempt *attempts, size_t count)
+{
+    FILE *file = fopen(registry_file(), "re");
+    char line[1024], name[DAT_NAME_MAX_LENGTH], library[sizeof line];
+    while (file && fgets(line, sizeof line, file))
+        if (sscanf(line, "%255s %*s %*s %*s %1023s", name, library) == 2 &&
+            (strstr(library, "libdaploucm") || strstr(library, "libdaplomcm")))
+            for (size_t i = 0; i < count; i++)
+                attempts[i].last_resort |= strcmp(attempts[i].entry.ia_name, name) == 0;
+    if (file)
+        (void)fclose(file);
 }
 
 static size_t list_registry(struct attempt **attempts)
@@ -97,6 +114,18 @@ static void try_entry(struct attempt *attempt, weft_status (*take)(struct weft_u
     free(provider);
 }
 
+static bool try_entries(struct attempt *attempts, size_t count, bool last_resorts,
+                        weft_status (*take)(struct weft_udapl_provider *))
+{
+    bool any = false;
+    for (size_t i = 0; i < count; i++)
+        if (!attempts[i].failure && attempts[i].last_resort == last_resorts) {
+            try_entry(&attempts[i], take);
+            any |= !attempts[i].failure;
+        }
+    return any;
+}
+
 /* A stock registry has dozens of entries, so those that failed alike share a line. */
 static weft_status fail_for_none(const struct attempt *attempts, size_t count, const char *host)
 {
@@ -135,13 +164,11 @@ weft_status weft_udapl_open_all(weft_status (*take)(struct weft_udapl_provider *
     size_t count = list_registry(&attempts);
     if (names[0])
         count = keep_named(&attempts, count, names);
+    else
+        mark_last_resorts(attempts, count);
 
-    bool any = false;
-    for (size_t i = 0; i < count; i++) {
-        if (!attempts[i].failure)
-            try_entry(&attempts[i], take);
-        any |= !attempts[i].failure;
-    }
+    bool any =
+        try_entries(attempts, count, false, take) || try_entries(attempts, count, true, take);
     if (!any)
         status = fail_for_none(attempts, count, host);
     for (size_t i = 0; i < count; i++) {
