@@ -226,7 +226,7 @@ static void check_last_is_received_first(int count, int bytes)
         MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
 }
 
-TEST(p2p_matching, last_of_a_million_sends_is_received_first)
+TEST(p2p_matching, last_of_many_sends_is_received_first)
 {
     check_last_is_received_first(test_light                     ? 1000
                                  : world_size == 2 || test_full ? 1000000
@@ -236,5 +236,5 @@ TEST(p2p_matching, last_of_a_million_sends_is_received_first)
 
 TEST(p2p_matching, last_of_many_kilobytes_is_received_first)
 {
-    check_last_is_received_first((int)test_scale(100, 20000, 100000), 4000);
+    check_last_is_received_first((int)test_scale(100, 5000, 100000), 4000);
 }

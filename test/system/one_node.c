@@ -114,6 +114,11 @@ TEST(one_node, binds_only_to_allowed_cpus)
     }
 }
 
+TEST(one_node, last_of_a_million_sends_is_received_first)
+{
+    RUN_QUIETLY(300, "mpirun -n 2 $TEST_BIN/conformance --full '*.last_of_many_*'");
+}
+
 TEST(one_node, message_over_two_gibibytes)
 {
     RUN_QUIETLY(120, "mpirun -n 2 workload send-once 129");
