@@ -67,6 +67,7 @@ static struct weft_board *propose(const struct weft_call *call, const struct wef
 {
     struct weft_board *board = weft_alloc_zeroed(1, sizeof *board);
     board->crew = crew;
+    board->number_and_parity = crew->rank & 1U;
     board->bytes =
         weft_round_up(sizeof *board->memory + (size_t)crew->size * sizeof(struct weft_desk),
                       (size_t)getpagesize());
@@ -219,7 +220,9 @@ void weft_board_look_for_mismatch(const struct weft_board *board, const struct w
         for (int member = 0; member < board->crew->size; member++)
             compare_with(board, call, &board->desks[member].notices[round % WEFT_NOTICES], round);
     } else if (round > board->rounds) {
-        compare_with(board, call, weft_pair_next_notice(board), round);
+        const struct weft_pair *pair = board->pair;
+        compare_with(board, call, pair->notices[pair->notice_top % WEFT_PAIR_NOTICES].memory,
+                     round);
     } else {
         audit(board);
     }

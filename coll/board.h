@@ -14,12 +14,13 @@ enum {
     WEFT_CALLS_BEFORE_BOARD = 8,
     WEFT_BOARD_SPINS = 2000, /* about a microsecond, before the engine does the waiting */
     WEFT_NOTICES = 256,
+    WEFT_NOTICE_DATA = 40,
     WEFT_BOARD_RING = 512 << 10,
     WEFT_LARGEST_ROUND = WEFT_BOARD_RING / 4
 };
 
 struct weft_notice {
-    _Alignas(64) char data[40];
+    _Alignas(64) char data[WEFT_NOTICE_DATA];
     _Atomic uint64_t round;   /* 0 while the rest is written */
     _Atomic uint32_t history; /* of all calls so far: one comparison shows that members agree */
     uint32_t signature, bytes;
@@ -37,7 +38,7 @@ struct weft_board {
     const struct weft_crew *crew;
     struct weft_call *call;
     size_t call_bytes;
-    uint32_t history;
+    uint32_t history, signature, number_and_parity; /* for this call's notices */
     uint64_t rounds;
     uint64_t closed_by_all;      /* as last seen */
     uint64_t position;           /* in the rings, never wrapped */
@@ -62,6 +63,16 @@ bool weft_board_is_due(const struct weft_call *call, struct weft_crew *crew);
 bool weft_board_set_up(struct weft_step *step, struct weft_crew *crew);
 void weft_board_consider(struct weft_call *call, struct weft_crew *crew);
 
+static inline void weft_board_sign(struct weft_board *board, int32_t number, uint32_t signature,
+                                   size_t bytes)
+{
+    board->call_bytes = bytes;
+    board->signature = signature;
+    board->number_and_parity = (uint32_t)number << 1 | (board->number_and_parity & 1);
+    board->history = (board->history + signature) * 0x9e3779b1U + (uint32_t)number * 0x85ebca6bU +
+                     (uint32_t)bytes;
+}
+
 /* Begins a call's use of the crew's board; NULL if there is none. */
 static inline struct weft_board *weft_board_enter(struct weft_call *call, struct weft_crew *crew)
 {
@@ -71,10 +82,8 @@ static inline struct weft_board *weft_board_enter(struct weft_call *call, struct
     if (!board)
         return NULL;
     board->call = call;
-    board->call_bytes = call->what->bytes;
-    board->history = (board->history + call->signature) * 0x9e3779b1U +
-                     (uint32_t)call->envelope.tag * 0x85ebca6bU +
-                     (call->team->remote.size ? 0 : (uint32_t)call->what->bytes);
+    weft_board_sign(board, call->envelope.tag, call->signature,
+                    call->team->remote.size ? 0 : call->what->bytes);
     return board;
 }
 
@@ -112,10 +121,9 @@ void weft_board_wake_all(const struct weft_board *board);
 static inline void weft_notice_post(const struct weft_board *board, struct weft_notice *notice,
                                     uint64_t round)
 {
-    const struct weft_call *call = board->call;
-    uint32_t number_and_parity = (uint32_t)call->envelope.tag << 1 | (board->crew->rank & 1U);
-    uint32_t signature = call->signature, bytes = (uint32_t)weft_min(board->call_bytes, UINT32_MAX);
-    uint32_t history = board->history;
+    uint32_t history = board->history, signature = board->signature;
+    uint32_t number_and_parity = board->number_and_parity;
+    uint32_t bytes = (uint32_t)weft_min(board->call_bytes, UINT32_MAX);
     atomic_store_explicit(&notice->round, 0, memory_order_relaxed);
     atomic_store_explicit(&notice->history, history, memory_order_release);
     notice->signature = signature;
@@ -126,16 +134,26 @@ static inline void weft_notice_post(const struct weft_board *board, struct weft_
         weft_board_wake_all(board);
 }
 
-/* The spin is in line, because leaving a function costs a mispredicted branch more. */
+static inline bool weft_notice_shows(const struct weft_notice *notice, uint64_t round)
+{
+    return atomic_load_explicit(&notice->round, memory_order_acquire) == round;
+}
+
+/* False if the notice is slow to come, or disagrees. */
+static inline bool weft_notice_spin(const struct weft_board *board,
+                                    const struct weft_notice *notice, uint64_t round)
+{
+    for (int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS; !weft_notice_shows(notice, round);
+         spins--)
+        if (spins == 0)
+            return false;
+    return atomic_load_explicit(&notice->history, memory_order_relaxed) == board->history;
+}
+
 static inline void weft_notice_await(struct weft_board *board, const struct weft_notice *notice,
                                      uint64_t round)
 {
-    int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS;
-    while (atomic_load_explicit(&notice->round, memory_order_acquire) != round)
-        if (--spins < 0)
-            break;
-    if (weft_unlikely(spins < 0 || atomic_load_explicit(&notice->history, memory_order_relaxed) !=
-                                       board->history))
+    if (weft_unlikely(!weft_notice_spin(board, notice, round)))
         weft_board_await_notice(board, notice, round);
 }
 
@@ -144,7 +162,7 @@ static inline struct weft_round weft_round_open(struct weft_board *board, size_t
 {
     struct weft_round round = {++board->rounds, 0};
     size_t index = round.number % WEFT_NOTICES;
-    if (bytes <= sizeof board->own->notices->data) {
+    if (bytes <= WEFT_NOTICE_DATA) {
         round.offset = (size_t)(board->own->notices[index].data - (char *)board->own);
     } else {
         if (board->position % WEFT_BOARD_RING + bytes > WEFT_BOARD_RING)
@@ -179,14 +197,19 @@ static inline const char *weft_round_read(struct weft_board *board, struct weft_
 }
 
 /* Every member closes every round, in order. */
-static inline void weft_round_close(struct weft_board *board, uint64_t round)
+static inline void weft_board_close(struct weft_board *board, uint64_t round, bool blocking)
 {
     atomic_store_explicit(&board->own->closed, round, memory_order_release);
     if (weft_unlikely(weft_node_has_sleepers()))
         weft_board_wake_all(board);
     /* A member that never has to wait still owes progress to other traffic. */
-    if (weft_unlikely(round % 64 == 0) && board->call->blocking)
+    if (weft_unlikely(round % 64 == 0) && blocking)
         weft_progress();
+}
+
+static inline void weft_round_close(struct weft_board *board, struct weft_round round)
+{
+    weft_board_close(board, round.number, true);
 }
 
 static inline size_t weft_left_of(size_t bytes, size_t offset, size_t most)

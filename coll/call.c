@@ -140,7 +140,7 @@ static inline void prepare(struct weft_call *call, struct weft_team *team,
     call->what = what;
     call->team = team;
     call->envelope =
-        (struct weft_envelope){team->context, weft_job.rank, (int32_t)(team->calls++ & INT32_MAX)};
+        (struct weft_envelope){team->context, weft_job.rank, weft_next_call_number(team)};
     call->signature = weft_signature_of(what, team->remote.size != 0);
     call->blocking = blocking;
     call->board = NULL;
@@ -167,6 +167,19 @@ void weft_collective_run(struct weft_team *team, const struct weft_collective *w
     weft_step_init(call.steps, &call);
     weft_call_advance(&call);
     return_messages(&call);
+}
+
+void weft_pair_await(struct weft_team *team, size_t bytes)
+{
+    struct weft_board *board = team->all.board;
+    struct weft_call call;
+    struct weft_collective what = {.bytes = bytes};
+    team->calls--;
+    prepare(&call, team, &what, true);
+    call.signature = board->signature;
+    board->call = &call;
+    weft_board_await_notice(board, board->pair->notice_to_read, board->rounds);
+    board->call = NULL;
 }
 
 struct background_call {

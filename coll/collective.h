@@ -51,9 +51,10 @@ struct weft_blocks {
 
 static inline struct weft_buffer weft_block(const struct weft_blocks *blocks, int index)
 {
-    const struct weft_buffer *block = blocks->each ? &blocks->each[index] : &blocks->first;
-    return (struct weft_buffer){weft_displace(block->base, index * blocks->stride), block->bytes,
-                                block->layout};
+    if (blocks->each)
+        return blocks->each[index];
+    return (struct weft_buffer){weft_displace(blocks->first.base, index * blocks->stride),
+                                blocks->first.bytes, blocks->first.layout};
 }
 
 /* Ranks in the team; a negative one is nobody. */
@@ -75,6 +76,11 @@ struct weft_collective {
     const struct weft_reduction *reduction;
     const struct weft_neighbors *neighbors;
 };
+
+static inline bool weft_scatters_result(const struct weft_collective *what)
+{
+    return what->kind == WEFT_REDUCE_SCATTER || what->kind == WEFT_REDUCE_SCATTER_BLOCK;
+}
 
 void weft_collective_run(struct weft_team *team, const struct weft_collective *what);
 

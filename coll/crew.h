@@ -42,6 +42,11 @@ static inline int weft_job_rank_of(const struct weft_crew *crew, int member)
     return crew->members ? crew->members[member] : crew->first + member;
 }
 
+static inline int32_t weft_next_call_number(struct weft_team *team)
+{
+    return (int32_t)(team->calls++ & INT32_MAX);
+}
+
 void weft_team_place(struct weft_team *team);
 
 /* Where a member of a crew with layers is: its node among the leaders, and its rank in the node's

@@ -43,8 +43,7 @@ static inline bool reduce_streams(struct weft_step *step, const struct weft_coll
 /* A reduce-scatter in place would write its result over blocks that it has yet to send. */
 static bool stages_result(const struct weft_collective *what)
 {
-    return what->recv.first.layout || (what->in_place && (what->kind == WEFT_REDUCE_SCATTER ||
-                                                          what->kind == WEFT_REDUCE_SCATTER_BLOCK));
+    return what->recv.first.layout || (what->in_place && weft_scatters_result(what));
 }
 
 static bool reduce_staged(struct weft_step *step, const struct weft_collective *what)

@@ -103,7 +103,7 @@ void weft_mismatch_in_message(const struct weft_call *call, const struct weft_op
     bool whole = !call->what->bytes || received->buffer.bytes == call->what->bytes;
     size_t sent = received->message_bytes;
     bool tells = whole && (!call->what->bytes || call->team->remote.size ||
-                           sent % WEFT_SIGNED_SIZES == received->signature >> WEFT_SIGNATURE_SIZE);
+                           weft_size_hash(sent) == received->signature >> WEFT_SIGNATURE_SIZE);
     mismatch_with(call, received->envelope.source, received->signature,
                   whole ? received->buffer.bytes : call->what->bytes, tells ? sent : SIZE_MAX);
 }

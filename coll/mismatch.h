@@ -5,16 +5,19 @@
 #include "coll/call.h"
 #include "runtime/clock.h"
 
-/* Where each field of a signature starts. Roots and sizes are kept modulo their field; the modulus
- * for sizes is prime, so that sizes a power of two apart differ. */
+/* Where each field of a signature starts. Roots are kept modulo their field, and sizes hashed. */
 enum {
     WEFT_SIGNATURE_FORM = 5,
     WEFT_SIGNATURE_OPERATION = 7,
     WEFT_SIGNATURE_ROOT = 11,
     WEFT_SIGNATURE_SIZE = 21,
-    WEFT_SIGNED_ROOTS = 1 << (WEFT_SIGNATURE_SIZE - WEFT_SIGNATURE_ROOT),
-    WEFT_SIGNED_SIZES = 2039
+    WEFT_SIGNED_ROOTS = 1 << (WEFT_SIGNATURE_SIZE - WEFT_SIGNATURE_ROOT)
 };
+
+static inline uint32_t weft_size_hash(size_t bytes)
+{
+    return (uint32_t)(bytes * 0x9e3779b97f4a7c15U >> (32 + WEFT_SIGNATURE_SIZE));
+}
 
 /* The two sides of a team name the root differently, and may use different sizes. */
 static inline uint32_t weft_signature_of(const struct weft_collective *what, bool two_sides)
@@ -25,7 +28,7 @@ static inline uint32_t weft_signature_of(const struct weft_collective *what, boo
     if (two_sides)
         return signature;
     return signature | (uint32_t)what->root % WEFT_SIGNED_ROOTS << WEFT_SIGNATURE_ROOT |
-           (uint32_t)(what->bytes % WEFT_SIGNED_SIZES) << WEFT_SIGNATURE_SIZE;
+           weft_size_hash(what->bytes) << WEFT_SIGNATURE_SIZE;
 }
 
 /* What one rank is known to have called. */

@@ -55,7 +55,7 @@ void weft_board_bcast(struct weft_board *board, const struct weft_buffer *data, 
                 post(board, round, posted, bytes);
             weft_unpack_piece(*data, offset, bytes, posted);
         }
-        weft_round_close(board, round.number);
+        weft_round_close(board, round);
     } while ((offset += most) < data->bytes);
 }
 
@@ -78,7 +78,7 @@ void weft_board_allgather(struct weft_board *board, const struct weft_buffer *mi
             weft_unpack_piece(weft_block(all, member), offset, most,
                               weft_round_read(board, round, member));
         }
-        weft_round_close(board, round.number);
+        weft_round_close(board, round);
     }
 }
 
@@ -123,7 +123,7 @@ void weft_board_alltoall(struct weft_board *board, const struct weft_blocks *out
         for (int distance = 1; distance < crew->size; distance++)
             weft_unpack_piece(weft_block(in, ahead(crew, distance)), offset, share,
                               read_share(board, round, distance, share));
-        weft_round_close(board, round.number);
+        weft_round_close(board, round);
     }
 }
 
@@ -151,7 +151,7 @@ void weft_board_reduce_scatter(struct weft_board *board, const struct weft_block
         struct weft_round round = post_shares(board, in, offset, share);
         combine_shares(board, round, share, weft_displace(own.base, (ptrdiff_t)offset),
                        weft_displace(out, (ptrdiff_t)offset), bytes);
-        weft_round_close(board, round.number);
+        weft_round_close(board, round);
     }
 }
 
@@ -173,13 +173,13 @@ static void reduce_in_slices(struct weft_board *board, const char *in, char *out
         char *space = weft_round_space(board, results);
         combine_shares(board, shares, share, own.base, space, own.bytes);
         weft_round_post(board, results);
-        weft_round_close(board, shares.number);
+        weft_round_close(board, shares);
         for (int distance = 0; out && distance < crew->size; distance++) {
             int member = ahead(crew, distance);
             memcpy(out + ((const char *)slices[member].base - in),
                    weft_round_read(board, results, member), slices[member].bytes);
         }
-        weft_round_close(board, results.number);
+        weft_round_close(board, results);
     }
 }
 
@@ -208,7 +208,7 @@ static inline void reduce_whole(struct weft_board *board, const char *in, char *
                 weft_combine_tier(board->call->what->reduction, &tier, out, parts, bytes);
             in = out;
         }
-        weft_round_close(board, round.number);
+        weft_round_close(board, round);
     }
 }
 
@@ -256,7 +256,7 @@ static void scan_at_once(struct weft_board *board, const char *in, char *out, si
     }
     if (prefix && prefix != out)
         memcpy(out, prefix, bytes);
-    weft_round_close(board, round.number);
+    weft_round_close(board, round);
 }
 
 /* The least work: each member extends the result of the one before it, and posts that. */
@@ -278,7 +278,7 @@ static void scan_in_chain(struct weft_board *board, const char *in, char *out, s
     }
     if (exclusive ? rank > 0 : rank == 0 && in != out)
         memcpy(out, exclusive ? before : in, bytes);
-    weft_round_close(board, round.number);
+    weft_round_close(board, round);
 }
 
 void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t bytes,

@@ -68,7 +68,7 @@ bool weft_do_reduce_between_sides(struct weft_step *step, const char *in, char *
 {
     const struct weft_collective *what = step->call->what;
     struct weft_crew *own = &step->call->team->all, *remote = &step->call->team->remote;
-    bool scatters = what->kind != WEFT_REDUCE && what->kind != WEFT_ALLREDUCE;
+    bool scatters = weft_scatters_result(what);
     size_t bytes = what->send.first.bytes, table = (size_t)own->size * sizeof(struct weft_buffer);
     struct weft_buffer result = weft_plain_buffer(out, what->recv.first.bytes);
 

@@ -3,7 +3,7 @@
 #ifndef WEFT_MPI_COLL_FORMS_H
 #define WEFT_MPI_COLL_FORMS_H
 
-#include "coll/collective.h"
+#include "coll/pair.h"
 #include "mpi/coll/op.h"
 #include "mpi/comm/comm.h"
 
@@ -68,13 +68,28 @@ static inline MPI_Count weft_number_at(struct weft_numbers numbers, int index)
 int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm,
                           struct weft_collective *what);
 
+/* A description stays in registers only if its address never leaves the entry point. So functions
+ * out of line get a copy, here and in the next. */
 static inline int weft_collective_begin(const struct weft_later *later, struct weft_comm *comm,
                                         struct weft_collective *what)
 {
+    if (!later && weft_pair_run_short(comm->team, what))
+        return MPI_SUCCESS;
+    struct weft_collective copy = *what;
     if (later)
-        return weft_collective_defer(later, comm, what);
-    weft_collective_run(comm->team, what);
+        return weft_collective_defer(later, comm, &copy);
+    weft_collective_run(comm->team, &copy);
     return MPI_SUCCESS;
+}
+
+static inline bool weft_check_data(const void *address, MPI_Count count, MPI_Datatype datatype,
+                                   struct weft_buffer *data)
+{
+    struct weft_buffer copy;
+    if (!weft_check_buffer(address, count, datatype, &copy))
+        return false;
+    *data = (struct weft_buffer){copy.base, copy.bytes, copy.layout};
+    return true;
 }
 
 /* Field by field: a compiler clears the whole with a string instruction that is slow to start. */

@@ -14,6 +14,7 @@ static int barrier(const struct weft_later *later, MPI_Comm comm)
     return weft_collective_begin(later, self, &what);
 }
 
+WEFT_SPECIALIZE(Barrier);
 WEFT_FORMS_OF_WIDTH(Barrier, Ibarrier, , MPI_Comm comm, barrier, comm)
 
 static int bcast(const struct weft_later *later, void *buffer, MPI_Count count,
@@ -24,7 +25,7 @@ static int bcast(const struct weft_later *later, void *buffer, MPI_Count count,
     weft_collective_init(&what, WEFT_BCAST);
     if (!weft_check_comm(comm, &self) || !weft_check_root(self, root, &what) ||
         (what.root != WEFT_ROOT_BESIDE &&
-         !weft_check_buffer(buffer, count, datatype, &what.recv.first)))
+         !weft_check_data(buffer, count, datatype, &what.recv.first)))
         return weft_raise(self);
     what.bytes = what.recv.first.bytes;
     return weft_collective_begin(later, self, &what);
@@ -70,8 +71,8 @@ static bool check_varied(const struct side *side, int peers, struct weft_buffer 
         ptrdiff_t offset;
         each[peer] = weft_plain_buffer(NULL, 0);
         if (count != 0 &&
-            !weft_check_buffer(side->address, count, type ? side->type : side->arrays->types[peer],
-                               &each[peer]))
+            !weft_check_data(side->address, count, type ? side->type : side->arrays->types[peer],
+                             &each[peer]))
             return false;
         if (!weft_require(!__builtin_mul_overflow(weft_number_at(side->arrays->displacements, peer),
                                                   type ? type->extent : 1, &offset),
@@ -86,7 +87,7 @@ static inline bool check_side(const struct side *side, int peers, struct weft_bl
                               struct listing *listing)
 {
     if (side->shape == ONE || side->shape == EVEN) {
-        if (!weft_check_buffer(side->address, side->count, side->type, &blocks->first))
+        if (!weft_check_data(side->address, side->count, side->type, &blocks->first))
             return false;
         if (side->shape == EVEN && blocks->first.bytes)
             blocks->stride = side->count * weft_datatype_find(weft_number_of(side->type))->extent;
