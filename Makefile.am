@@ -12,7 +12,7 @@ check_LTLIBRARIES =
 include_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh README.md CHANGELOG.md .ci .clang-format .clang-tidy debian docs examples test
 
 # Everything below mpi/ is compiled once, and serves both binary interfaces.
 noinst_LTLIBRARIES = libruntime.la libcore.la
@@ -38,4 +38,13 @@ include mpi/rma/local.mk
 include mpi/local.mk
 include mpi/fortran/local.mk
 include tools/local.mk
+include tools/share/local.mk
 include test/local.mk
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+installcheck-local:
+	'$(bindir)/mpicc' $(top_srcdir)/examples/ring.c -o ring
+	'$(bindir)/mpirun' -n 2 ./ring
+	rm ring

@@ -54,10 +54,13 @@ libweft-audit.so: tools/audit.c config.h
 	$(AM_V_CCLD)$(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) -O2 -fPIC -fno-stack-protector -shared -nostdlib \
 	    -Wl,-z,defs -o $@ $(top_srcdir)/tools/audit.c
 
+# libtool's .la files hold the prefix, and only libtool's own uninstalling needs them.
 install-exec-hook:
+	cd '$(DESTDIR)$(libdir)' && rm -f $(lib_LTLIBRARIES)
 	cd '$(DESTDIR)$(bindir)' && ln -sf mpirun mpiexec && ln -sf mpicxx mpic++ && \
 	    ln -sf mpifort mpif90 && ln -sf mpifort mpif77
 uninstall-hook:
+	cd '$(DESTDIR)$(libdir)' && rm -f $(lib_LTLIBRARIES:.la=.so*)
 	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec mpic++ mpif90 mpif77
 
 EXTRA_DIST += tools/audit.c tools/mpicc.in tools/setup
