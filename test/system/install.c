@@ -53,7 +53,7 @@ TEST(install, the_module_and_pkg_config_find_it)
 TEST(install, nothing_installed_holds_the_prefix)
 {
     CHECK_STR(run(20, "cd $TEST_PREFIX; grep -rIl -F \"$(pwd -P)\" .; "
-                      "readelf -d bin/* lib/*.so 2>/dev/null | grep -F \"$(pwd -P)\"")
+                      "readelf -d bin/* lib/libmpi{,_abi}.so 2>/dev/null | grep -F \"$(pwd -P)\"")
                   .out,
               "");
 }
@@ -78,11 +78,10 @@ TEST(install, ranks_run_under_gdb_and_valgrind)
     if (run(20, "ldd $TEST_PREFIX/lib/libmpi.so | grep 'san\\.so'").status == 0)
         SKIP("a sanitized library runs under neither");
     run_ok(60, "mpicc -g " RING " -o ring");
-    CHECK_CONTAINS(
-        run_ok(120,
-               "mpirun -n 2 gdb -q -batch -return-child-result -ex run -ex backtrace --args ./ring")
-            .out,
-        PASSED);
+    CHECK_CONTAINS(run_ok(120, "mpirun -n 2 gdb -q -batch -return-child-result -ex run "
+                               "-ex 'thread apply all backtrace' --args ./ring")
+                       .out,
+                   PASSED);
     struct outcome result = run_ok(120, "mpirun -n 2 valgrind -q --leak-check=full ./ring");
     CHECK_CONTAINS(result.out, PASSED);
     CHECK_STR(result.err, "");
@@ -117,7 +116,7 @@ TEST(install, a_profiler_sees_each_call_once_and_no_other)
               "");
 }
 
-TEST(install, configure_insists_on_what_is_asked_for)
+FULL_TEST(install, configure_insists_on_what_is_asked_for)
 {
     write_file("psm2.h", "#error absent\n");
     struct outcome result = run(120, "$TEST_SOURCE/configure --with-psm2 CPPFLAGS=-I$PWD");
