@@ -93,7 +93,8 @@ static bool allgather_by_layers(struct weft_step *step, struct weft_crew *crew,
     struct weft_buffer mine = weft_block(packed, crew->rank);
     struct weft_buffer whole = weft_block_run(packed, 0, crew->size);
     WEFT_BEGIN(step);
-    WEFT_AWAIT(step, weft_do_gather(step + 1, &layers->node, &mine, &of_node, weft_uniform_size(&of_node, layers->node.size), 0));
+    WEFT_AWAIT(step, weft_do_gather(step + 1, &layers->node, &mine, &of_node,
+                                    weft_uniform_size(&of_node, layers->node.size), 0));
     if (layers->node.rank == 0) {
         weft_step_reserve(step, (size_t)layers->leaders.size * sizeof(struct weft_buffer));
         weft_join_by_node((void *)step->scratch, layers, packed);

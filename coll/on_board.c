@@ -284,7 +284,7 @@ static void scan_in_chain(struct weft_board *board, const char *in, char *out, s
 void weft_board_scan(struct weft_board *board, const char *in, char *out, size_t bytes,
                      bool exclusive)
 {
-    if (bytes <= 512) {
+    if (bytes <= 512 && !board->crew->crowded) {
         scan_at_once(board, in, out, bytes, exclusive);
         return;
     }
