@@ -1,8 +1,8 @@
-/* late_peer SCENE SECONDS: two ranks, of which one computes for that long at an awkward time.
+/* late_peer SCENE SECONDS: one of two ranks computes for that long at an awkward time.
  *
  *   burst     rank 0 sends a burst and computes; rank 1 prints how long the whole burst took
  *   dialler   rank 0 starts its first send and computes
- *   listener  rank 1 computes before it has heard from rank 0
+ *   listener  rank 1 computes before it has heard from rank 0, or from any further ranks
  *   reader    rank 1 computes while rank 0 fills every buffer between them */
 #include <mpi.h>
 
@@ -17,8 +17,10 @@ int main(int argc, char **argv)
 {
     static int words[MOST_WORDS];
     int rank;
+    int size;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (argc != 3)
         MPI_Abort(MPI_COMM_WORLD, 98);
     int burst = strcmp(argv[1], "burst") == 0;
@@ -34,15 +36,17 @@ int main(int argc, char **argv)
     if (rank == 1 && !burst && !dialler)
         usleep(pause);
     for (int i = 0; i < messages; i++) {
-        words[length - 1] = rank == 0 ? i : -1;
-        if (rank == 0) {
+        words[length - 1] = rank != 1 ? i : -1;
+        if (rank != 1) {
             MPI_Request request;
             MPI_Isend(words, length, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
             if (dialler)
                 usleep(pause);
             MPI_Wait(&request, MPI_STATUS_IGNORE);
         } else {
-            MPI_Recv(words, length, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            for (int others = size - 1; others > 0; others--)
+                MPI_Recv(words, length, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
         }
         if (words[length - 1] != i)
             MPI_Abort(MPI_COMM_WORLD, 99);

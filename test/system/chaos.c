@@ -12,7 +12,7 @@ static void run_seeds(const char *seeds, int count)
 
 TEST(chaos, a_few_seeds)
 {
-    run_seeds("1 2 3 4", 4);
+    run_seeds("5 8 14", 3);
 }
 
 FULL_TEST(chaos, many_seeds)

@@ -79,6 +79,22 @@ TEST(network, every_rail_carries_data)
     CHECK(share_of_eth1(outcome) > 0.1 && share_of_eth1(outcome) < 0.9);
 }
 
+TEST(network, scattered_data_is_striped)
+{
+    struct outcome outcome = goes_well(TWO "--report scattered");
+    CHECK(share_of_eth1(outcome) > 0.1 && share_of_eth1(outcome) < 0.9);
+    CHECK_CONTAINS(goes_well("{ declare -f reset; echo reset 1; } >reset-eth1\n" TWO
+                             "scattered 'bash reset-eth1'")
+                       .err,
+                   "a rail has failed");
+}
+
+TEST(network, report_follows_rank_0)
+{
+    CHECK_CONTAINS(run_ok(60, "mpirun -n 1 env WEFT_REPORT=1 traffic 1 0 : -n 1 traffic 1 0").err,
+                   " shm ");
+}
+
 TEST(network, unequal_rails_share_by_their_speed)
 {
     struct outcome outcome =
@@ -191,6 +207,22 @@ FULL_TEST(network, computing_peers_are_neither_strangers_nor_dead)
                                        "for job in ${jobs[@]}; do wait $job; done");
     CHECK_EQ(count_of(outcome.out, "received"), 3);
     CHECK_STR(outcome.err, "");
+}
+
+FULL_TEST(network, full_listen_queue_is_waited_out)
+{
+    struct outcome outcome = goes_well("sysctl -qw net.core.somaxconn=1\n"
+                                       "mpirun -H node1:2,node2:8 late_peer listener 50");
+    CHECK_CONTAINS(outcome.out, "received");
+    CHECK_STR(outcome.err, "");
+}
+
+FULL_TEST(network, dropped_calls_end_the_job)
+{
+    struct outcome outcome = in_cluster(2, "ip neigh add 10.2.0.2 lladdr 2:0:0:0:0:1 dev eth1\n" TWO
+                                           "--rails eth1 late_peer listener 0");
+    CHECK(outcome.status != 0);
+    CHECK_CONTAINS(outcome.err, "10.2.0.2 from eth1: Connection timed out");
 }
 
 static void survives(const char *launcher, int seed, const char *fault, const char *rail)

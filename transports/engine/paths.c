@@ -219,6 +219,8 @@ weft_status weft_paths_open(void)
                            "Add one, such as tcp, to --transports (WEFT_TRANSPORTS).",
                            weft_job.node_count);
     if (status == WEFT_OK)
+        status = weft_report_open();
+    if (status == WEFT_OK)
         status = weft_job_fence();
     for (const struct row *row = rows; row < rows + PATH_COUNT && status == WEFT_OK; row++)
         if (row->open && row->path->settle != NULL)

@@ -85,9 +85,26 @@ static void print_node(int node)
     free(table.rows);
 }
 
+weft_status weft_report_open(void)
+{
+    char wanted = weft_setting_is_on(WEFT_SETTING_REPORT) ? 'y' : 'n';
+    return weft_job.rank == 0 ? weft_job_publish("report-wanted", &wanted, 1) : WEFT_OK;
+}
+
+static bool is_wanted(void)
+{
+    void *answer;
+    size_t bytes;
+    if (weft_job_fetch(0, "report-wanted", &answer, &bytes) != WEFT_OK)
+        return false;
+    bool wanted = bytes == 1 && *(char *)answer == 'y';
+    free(answer);
+    return wanted;
+}
+
 void weft_report(void)
 {
-    if (!weft_setting_is_on(WEFT_SETTING_REPORT))
+    if (!is_wanted())
         return;
     if (publish_own_rows() != WEFT_OK || weft_job_fence() != WEFT_OK) {
         weft_warn_once("cannot gather the report: %s", weft_reason());

@@ -14,6 +14,7 @@ enum {
     SLOTS = 8,
     WINDOW_CHUNKS = 4, /* of the largest size, on one lane */
     SMALLEST_SHARE = 64 << 10,
+    STAGE_BYTES = 256 << 10,
     PAGE = 4096,
     ASSUMED_MEGABITS = 10000,
 };
@@ -27,12 +28,20 @@ struct grant_body {
     uint8_t unused[4];
 };
 
+/* Kept for reuse, so that a path need not pin it again. */
+struct stage {
+    struct stage *next;
+    char bytes[STAGE_BYTES];
+};
+
 /* A chunk at either end. It holds its transfer; a slot without one is free. */
 struct piece {
     struct weft_chunk chunk;
     struct weft_transfer *transfer;
     struct weft_lane *lane;
     size_t offset;
+    struct stage *stage;    /* holds the chunk, if the message is not contiguous at this end */
+    bool is_packed;         /* at either end */
     struct weft_list queue; /* the rest is the sender's */
     bool started;
     uint8_t receiver_lane, slot, is_final;
@@ -52,6 +61,7 @@ struct want {
     struct weft_list queue;
     struct weft_transfer *transfer;
     size_t offset, bytes;
+    bool is_packed;
 };
 
 struct weft_stripes {
@@ -61,6 +71,8 @@ struct weft_stripes {
     unsigned turn; /* so that no lane always goes first, and looks the faster for it */
     struct weft_task task;
 };
+
+static struct stage *spare_stages;
 
 static void run(struct weft_task *task);
 
@@ -89,15 +101,30 @@ static struct weft_lane_chunks *chunks_of(struct weft_lane *lane)
 static struct piece piece_of(struct weft_transfer *transfer, struct weft_lane *lane, size_t offset,
                              size_t bytes, void (*done)(struct weft_chunk *, weft_status))
 {
-    char *message = transfer->op->buffer.base;
-    return (struct piece){.chunk = {.memory = message + offset,
-                                    .bytes = bytes,
-                                    .message = message,
-                                    .message_bytes = transfer->bytes,
-                                    .done = done},
+    struct piece piece = {.chunk = {.bytes = bytes, .done = done},
                           .transfer = transfer,
                           .lane = lane,
                           .offset = offset};
+    if (transfer->op->buffer.layout == NULL) {
+        piece.chunk.message = transfer->op->buffer.base;
+        piece.chunk.message_bytes = transfer->bytes;
+        piece.chunk.memory = (char *)piece.chunk.message + offset;
+        return piece;
+    }
+    piece.stage = spare_stages != NULL ? spare_stages : weft_alloc_zeroed(1, sizeof *piece.stage);
+    spare_stages = piece.stage->next;
+    piece.chunk.memory = piece.chunk.message = piece.stage->bytes;
+    piece.chunk.message_bytes = STAGE_BYTES;
+    return piece;
+}
+
+static void return_stage(struct piece *piece)
+{
+    if (piece->stage == NULL)
+        return;
+    piece->stage->next = spare_stages;
+    spare_stages = piece->stage;
+    piece->stage = NULL;
 }
 
 /* The receiver */
@@ -124,14 +151,13 @@ static void time_chunk(struct weft_lane_chunks *chunks, size_t bytes)
     chunks->recent_ns = 0.875 * chunks->recent_ns + (took < longest ? took : longest);
 }
 
-static void add_want(struct weft_stripes *stripes, struct weft_list *before,
-                     struct weft_transfer *transfer, size_t offset, size_t bytes)
+static void add_want(struct weft_stripes *stripes, struct weft_list *before, struct want range)
 {
     struct want *want = weft_alloc(sizeof *want);
-    *want = (struct want){.transfer = transfer, .offset = offset, .bytes = bytes};
-    weft_transfer_hold(transfer);
+    *want = range;
+    weft_transfer_hold(want->transfer);
     weft_list_append(before, &want->queue);
-    stripes->wanted_bytes += bytes;
+    stripes->wanted_bytes += want->bytes;
 }
 
 static void shorten_want(struct weft_stripes *stripes, struct want *want, size_t bytes)
@@ -153,6 +179,7 @@ static void free_slot(struct piece *piece)
     piece->lane->chunks->granted_bytes -= piece->chunk.bytes;
     piece->lane->chunks->granted_count--;
     piece->transfer = NULL;
+    return_stage(piece);
     weft_transfer_release(transfer);
     if (stripes->wanted_bytes != 0)
         weft_task_schedule(&stripes->task);
@@ -164,8 +191,14 @@ static void landed(struct weft_chunk *chunk, weft_status status)
     struct weft_lane *lane = piece->lane;
     struct weft_stripes *stripes = lane->bundle->stripes;
     if (status != WEFT_OK) {
-        add_want(stripes, stripes->wants.next, piece->transfer, piece->offset, chunk->bytes);
+        add_want(stripes, stripes->wants.next,
+                 (struct want){.transfer = piece->transfer,
+                               .offset = piece->offset,
+                               .bytes = chunk->bytes,
+                               .is_packed = piece->is_packed});
     } else {
+        if (piece->stage != NULL)
+            weft_unpack(&piece->transfer->op->buffer, piece->offset, chunk->memory, chunk->bytes);
         lane->bytes_received += chunk->bytes;
         weft_transfer_landed(piece->transfer, chunk->bytes);
         if (lane->bundle->keeps_frames)
@@ -184,9 +217,11 @@ static weft_status grant(struct weft_lane *lane, const struct want *want, size_t
     while (piece->transfer != NULL)
         piece++;
     *piece = piece_of(transfer, lane, want->offset, bytes, landed);
+    piece->is_packed = want->is_packed;
     weft_status status = lane->link->ops->expect(lane->link, &piece->chunk);
     if (status != WEFT_OK) {
         piece->transfer = NULL;
+        return_stage(piece);
         return status;
     }
     weft_transfer_hold(transfer);
@@ -269,6 +304,7 @@ static void grant_wants(struct weft_stripes *stripes)
         if (status == WEFT_OK) {
             bytes = weft_min(want->bytes < bytes + SMALLEST_SHARE ? want->bytes : bytes,
                              lane->link->max_chunk);
+            bytes = want->is_packed ? weft_min(bytes, STAGE_BYTES) : bytes;
             status = grant(lane, want, bytes);
         }
         if (status == WEFT_AGAIN) {
@@ -285,16 +321,16 @@ static void grant_wants(struct weft_stripes *stripes)
 
 bool weft_stripe_accept(struct weft_transfer *transfer, struct weft_offer offer)
 {
-    enum {
-        SMALLEST_MESSAGE = 4 << 10
-    }; /* shorter ones are here for want of credit, or synchronous */
     struct weft_bundle *bundle = weft_bundle_of(transfer->peer->rank);
-    if (bundle == NULL || offer.address == 0 || transfer->op->buffer.layout != NULL ||
-        transfer->bytes < SMALLEST_MESSAGE)
+    bool is_packed = offer.address == 0 || transfer->op->buffer.layout != NULL;
+    /* On one rail, packing straight into frames is as good. */
+    if (bundle == NULL || transfer->bytes < PAGE ||
+        (is_packed && (bundle->lane_count == 1 || transfer->bytes < STAGE_BYTES)))
         return false;
     struct weft_stripes *stripes = stripes_of(bundle);
     stripes->turn++;
-    add_want(stripes, &stripes->wants, transfer, 0, transfer->bytes);
+    add_want(stripes, &stripes->wants,
+             (struct want){.transfer = transfer, .bytes = transfer->bytes, .is_packed = is_packed});
     grant_wants(stripes);
     return true;
 }
@@ -321,6 +357,7 @@ static void pushed(struct weft_chunk *chunk, weft_status status)
     if (status == WEFT_OK && piece->is_final)
         piece->transfer->moved += chunk->bytes;
     weft_list_remove(&piece->queue);
+    return_stage(piece);
     weft_transfer_release(piece->transfer);
     free(piece);
 }
@@ -360,12 +397,15 @@ static void take_grant(struct weft_bundle *bundle, const struct weft_frame *fram
     size_t bytes = le64toh(frame->second);
     struct weft_lane *lane =
         body->sender_lane < bundle->lane_count ? bundle->lanes[body->sender_lane] : NULL;
-    if (lane == NULL || lane->link->ops->push == NULL || transfer->op->buffer.layout != NULL ||
-        bytes == 0 || offset > transfer->bytes || bytes > transfer->bytes - offset)
+    if (lane == NULL || lane->link->ops->push == NULL ||
+        (transfer->op->buffer.layout != NULL && bytes > STAGE_BYTES) || bytes == 0 ||
+        offset > transfer->bytes || bytes > transfer->bytes - offset)
         weft_peer_misbehaved(bundle->link.peer, "a grant that fits no message");
 
     struct piece *piece = weft_alloc(sizeof *piece);
     *piece = piece_of(transfer, lane, offset, bytes, pushed);
+    if (piece->stage != NULL)
+        weft_pack(&transfer->op->buffer, offset, piece->chunk.memory, bytes);
     piece->chunk.key = body->key;
     piece->receiver_lane = body->receiver_lane;
     piece->slot = body->slot;
@@ -421,10 +461,16 @@ void weft_stripe_close(struct weft_bundle *bundle)
             continue;
         for (struct weft_list *at = chunks->pushes.next, *next; at != &chunks->pushes; at = next) {
             next = at->next;
-            free(weft_container_of(at, struct piece, queue));
+            struct piece *piece = weft_container_of(at, struct piece, queue);
+            return_stage(piece);
+            free(piece);
         }
+        for (int slot = 0; slot < SLOTS; slot++)
+            return_stage(&chunks->granted[slot]);
         free(chunks);
     }
+    for (struct stage *stage; (stage = spare_stages) != NULL; free(stage))
+        spare_stages = stage->next;
     struct weft_stripes *stripes = bundle->stripes;
     if (stripes == NULL)
         return;

@@ -27,8 +27,8 @@ struct address {
 
 /* What a rank publishes, in network byte order, up to its last address. */
 struct card {
-    char network_stack[58]; /* equal where loopback is shared */
-    in_port_t port;
+    char network_stack[56]; /* equal where loopback is shared */
+    in_port_t port, closed_port;
     struct address addresses[WEFT_TCP_MAX_ADDRESSES];
 };
 
@@ -185,7 +185,7 @@ static void adopt_interface(const struct weft_rail *rail, const struct ifaddrs *
     rails[rail_count++] = *rail;
 }
 
-weft_status weft_tcp_publish(in_port_t port)
+weft_status weft_tcp_publish(in_port_t port, in_port_t closed_port)
 {
     rails[LOOPBACK] = (struct weft_rail){.name = "lo", .usable = true};
     rail_count = 1;
@@ -199,6 +199,7 @@ weft_status weft_tcp_publish(in_port_t port)
     stat("/proc/self/ns/net", &network);
     snprintf(own.network_stack, sizeof own.network_stack, "%s %x", boot, (unsigned)network.st_ino);
     own.port = port;
+    own.closed_port = closed_port;
     return weft_job_publish(
         "tcp", &own, offsetof(struct card, addresses) + address_count * sizeof(struct address));
 }
@@ -239,7 +240,8 @@ static size_t find_routes(const struct card *card, size_t addresses, struct weft
 {
     size_t count = 0;
     for (const struct address *it = card->addresses; it < card->addresses + addresses; it++) {
-        struct weft_tcp_route route = {.to = socket_address(&it->ip, card->port)};
+        struct weft_tcp_route route = {.to = socket_address(&it->ip, card->port),
+                                       .closed_port = card->closed_port};
         int source = source_for(&route.to);
         /* An address that both nodes have, like a container bridge's, leads back here. */
         if (source < 0 || IN6_ARE_ADDR_EQUAL(&own.addresses[source].ip, &it->ip))
@@ -277,6 +279,7 @@ weft_status weft_tcp_routes(int rank, struct weft_tcp_route routes[WEFT_TCP_MAX_
             (struct weft_tcp_route){.to.v4 = {.sin_family = AF_INET,
                                               .sin_port = card.port,
                                               .sin_addr = {htonl(INADDR_LOOPBACK)}},
+                                    .closed_port = card.closed_port,
                                     .rails = {LOOPBACK, LOOPBACK},
                                     .preferred = true};
         return WEFT_OK;

@@ -21,6 +21,7 @@ struct weft_tcp_rails {
 
 struct weft_tcp_route {
     union weft_socket_address to;
+    in_port_t closed_port; /* the rank holds it, and does not listen on it */
     struct weft_tcp_rails rails;
     uint32_t megabits;
     bool preferred; /* the first address of that interface on one of our own subnets */
@@ -28,8 +29,8 @@ struct weft_tcp_route {
 
 weft_status weft_tcp_survey(void (*show)(const struct weft_rail *rail));
 
-/* Finds the interfaces, and publishes their addresses with the listener's port. */
-weft_status weft_tcp_publish(in_port_t port);
+/* Finds the interfaces, and publishes their addresses with the two ports. */
+weft_status weft_tcp_publish(in_port_t port, in_port_t closed_port);
 
 /* NULL unless that is the number of a usable interface. */
 const struct weft_rail *weft_tcp_rail(unsigned number);

@@ -545,10 +545,9 @@ void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description
     getsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &segment, &(socklen_t){sizeof segment});
     stream->burst_max_frame = (size_t)segment / 2;
 
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    set_option(stream, TCP_USER_TIMEOUT, 0);
     int probe_after = (description->sole ? LAST_SILENCE_MS / 2 : SPARE_SILENCE_MS - 1000) / 1000;
     set_option(stream, TCP_KEEPIDLE, probe_after);
-    set_option(stream, TCP_KEEPINTVL, 1);
     set_option(stream, TCP_KEEPCNT, LAST_SILENCE_MS / 1000 - probe_after);
     weft_watch(&stream->watch, EPOLLIN);
     weft_link_up(&stream->link, rank);

@@ -14,7 +14,8 @@ struct weft_tcp_record {
     uint16_t slot;    /* of a chunk: which expect it answers */
 };
 
-/* Takes over the socket. `description` has the fields that a link between nodes sets. */
+/* Takes over a socket that has TCP_NODELAY, and keep-alive probes a second apart.
+ * `description` has the fields that a link between nodes sets. */
 void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description);
 
 bool weft_tcp_streams_progress(void);

@@ -19,6 +19,7 @@ enum {
     RETRY_MS = 250, /* also how long the preferred routes have to themselves */
     MAX_UNKNOWN = 64,
     UNKNOWN_SECONDS = 10,
+    UNANSWERED_SECONDS = 15,
     /* A route is given up when the costs of its failures add up to this. */
     HOPELESS = 12,
     COST_OF_ERROR = 4,
@@ -53,6 +54,7 @@ struct attempt {
     struct weft_tcp_route route;
     unsigned cost;
     bool running, resting;
+    bool knocking; /* the next call is to the closed port */
     int error;
 };
 
@@ -70,6 +72,7 @@ struct contact {
 extern const struct weft_path weft_tcp_path;
 
 static struct weft_watch listener = {.fd = -1};
+static int closed_socket;
 static struct contact **contacts;
 static struct weft_list unknown = {&unknown, &unknown}; /* oldest first */
 static struct weft_list ended = {&ended, &ended}; /* for reuse: their enders still read them */
@@ -109,6 +112,10 @@ static struct handshake *begin(int fd, enum stage stage, struct weft_list *list)
     weft_list_append(list, &handshake->place);
     handshake_count++;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){UNANSWERED_SECONDS / 3}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){UNANSWERED_SECONDS * 1000}, sizeof(int));
     weft_watch(&handshake->watch, stage == DIALLING ? EPOLLOUT : EPOLLIN);
     return handshake;
 }
@@ -155,10 +162,16 @@ static void hang_up_rival_dials(struct contact *contact, struct weft_tcp_rails r
         close(end(dial));
 }
 
+/* A listener whose queue is full is as silent as a dead route, and stays so while its rank
+ * computes. A refusal from its closed port tells the two apart. */
 static void note_failure(struct attempt *attempt, int error, unsigned cost)
 {
+    if (attempt->knocking)
+        attempt->cost += error == ECONNREFUSED ? 0 : HOPELESS;
+    else if (error != ETIMEDOUT)
+        attempt->cost += cost;
+    attempt->knocking = !attempt->knocking && error == ETIMEDOUT;
     attempt->error = error;
-    attempt->cost += error == ETIMEDOUT ? HOPELESS : cost;
     attempt->resting = true;
 }
 
@@ -191,11 +204,11 @@ static void greet(struct handshake *handshake)
 
 static void dial(struct contact *contact, struct attempt *attempt)
 {
-    const union weft_socket_address *to = &attempt->route.to;
-    int fd = stream_socket(to->any.sa_family);
-    if (fd >= 0)
-        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){4}, sizeof(int));
-    if (fd < 0 || (connect(fd, &to->any, sizeof *to) != 0 && errno != EINPROGRESS)) {
+    union weft_socket_address to = attempt->route.to;
+    if (attempt->knocking)
+        to.v4.sin_port = attempt->route.closed_port; /* where IPv6 has its port too */
+    int fd = stream_socket(to.any.sa_family);
+    if (fd < 0 || (connect(fd, &to.any, sizeof to) != 0 && errno != EINPROGRESS)) {
         note_failure(attempt, errno, COST_OF_ERROR);
         if (fd >= 0)
             close(fd);
@@ -409,7 +422,8 @@ static void accept_callers(struct weft_watch *watch)
         weft_timer_start(&silence_timer, 1000);
 }
 
-static weft_status tcp_open(void)
+/* Takes a free port, on loopback alone if the job has one node. Returns the socket, or -1. */
+static int take_port(in_port_t *port)
 {
     union weft_socket_address address = {.v6 = {.sin6_family = AF_INET6}};
     int fd = weft_job.node_count > 1 ? stream_socket(AF_INET6) : -1;
@@ -421,14 +435,30 @@ static weft_status tcp_open(void)
         fd = stream_socket(AF_INET);
     }
     socklen_t length = sizeof address;
-    bool listening = fd >= 0 && bind(fd, &address.any, length) == 0 && listen(fd, 65535) == 0 &&
-                     getsockname(fd, &address.any, &length) == 0;
+    if (fd >= 0 &&
+        (bind(fd, &address.any, length) != 0 || getsockname(fd, &address.any, &length) != 0)) {
+        close(fd);
+        return -1;
+    }
+    *port = address.v4.sin_port;
+    return fd;
+}
+
+static weft_status tcp_open(void)
+{
+    in_port_t port = 0;
+    in_port_t closed_port = 0;
+    int fd = take_port(&port);
+    closed_socket = take_port(&closed_port);
     weft_status status =
-        listening ? weft_tcp_publish(address.v4.sin_port)
-                  : weft_fail(WEFT_FAILED, "cannot listen on a TCP port: %s", strerror(errno));
+        fd >= 0 && closed_socket >= 0 && listen(fd, 65535) == 0
+            ? weft_tcp_publish(port, closed_port)
+            : weft_fail(WEFT_FAILED, "cannot listen on a TCP port: %s", strerror(errno));
     if (status != WEFT_OK) {
         if (fd >= 0)
             close(fd);
+        if (closed_socket >= 0)
+            close(closed_socket);
         return status;
     }
     contacts = weft_alloc_zeroed((size_t)weft_job.size, sizeof(struct contact *));
@@ -463,6 +493,7 @@ static void tcp_close(void)
 {
     weft_watch(&listener, 0);
     close(listener.fd);
+    close(closed_socket);
     weft_timer_stop(&silence_timer);
     weft_tcp_streams_close();
     hang_up_all(&unknown);
