@@ -29,13 +29,13 @@ struct control {
 };
 
 struct weft_peer **weft_peers;
-size_t weft_credit_window;
+ptrdiff_t weft_credit_window;
 
 void weft_peers_open(void)
 {
     weft_peers = weft_alloc_zeroed((size_t)weft_job.size, sizeof(struct weft_peer *));
-    weft_credit_window =
-        weft_max(MIN_CREDIT, weft_min(MAX_CREDIT, CREDIT_BUDGET / (size_t)weft_job.size));
+    weft_credit_window = (ptrdiff_t)weft_max(
+        MIN_CREDIT, weft_min(MAX_CREDIT, CREDIT_BUDGET / (size_t)weft_job.size));
 }
 
 static bool write_control(struct weft_peer *peer, struct weft_frame frame, const void *body,
@@ -66,10 +66,11 @@ void weft_peer_send_control(struct weft_peer *peer, struct weft_frame frame, con
 
 void weft_peer_send_credit(struct weft_peer *peer)
 {
-    size_t owed = (size_t)peer->credit_owed + weft_credit_window / 4;
-    peer->credit_owed -= (ptrdiff_t)owed;
+    ptrdiff_t owed = peer->credit_owed + weft_credit_window / 4;
+    peer->credit_owed -= owed;
     if (peer->link)
-        weft_peer_send_control(peer, weft_frame_of(WEFT_FRAME_CREDIT, 0, owed, 0), NULL, 0);
+        weft_peer_send_control(peer, weft_frame_of(WEFT_FRAME_CREDIT, 0, (uint64_t)owed, 0), NULL,
+                               0);
     else
         peer->credit += owed;
 }
@@ -130,7 +131,7 @@ static struct weft_peer *create(int rank)
     struct weft_peer *peer = weft_alloc_zeroed(1, sizeof *peer);
     peer->rank = rank;
     peer->credit = weft_credit_window;
-    peer->credit_owed = -(ptrdiff_t)(weft_credit_window / 4);
+    peer->credit_owed = -weft_credit_window / 4;
     peer->on_node =
         weft_node.shares_memory && weft_job.node_of[rank] == weft_job.node_of[weft_job.rank];
     peer->pump.run = run_pump;

@@ -7,7 +7,7 @@
 struct weft_peer {
     struct weft_link *link; /* NULL until connected, and for this rank itself */
     size_t quick_below;     /* shorter messages may leave at once: 0 behind a backlog */
-    size_t credit;          /* bytes of eager messages that the peer will still hold for us */
+    ptrdiff_t credit;       /* bytes of eager messages that the peer will still hold for us */
     ptrdiff_t credit_owed;  /* from minus a quarter of the window; it is paid on reaching 0 */
     int rank;
     bool on_node; /* reached through shared memory */
@@ -29,7 +29,10 @@ extern __attribute__((visibility("hidden"))) struct weft_peer **weft_peers;
 
 /* What a held message costs its receiver beyond its payload. */
 enum { WEFT_CREDIT_OVERHEAD = 320 };
-extern size_t weft_credit_window;
+
+/* An envelope is held with room for this much, so such a payload may come without credit. */
+enum { WEFT_ENVELOPE_ROOM = 64 };
+extern ptrdiff_t weft_credit_window;
 
 void weft_peers_open(void);
 void weft_peers_close(void);
@@ -58,12 +61,12 @@ _Noreturn void weft_peer_misbehaved(const struct weft_peer *peer, const char *wh
 
 static inline bool weft_peer_has_credit(const struct weft_peer *peer, size_t bytes)
 {
-    return peer->credit >= bytes + WEFT_CREDIT_OVERHEAD;
+    return peer->credit >= (ptrdiff_t)bytes + WEFT_CREDIT_OVERHEAD;
 }
 
 static inline void weft_peer_spend(struct weft_peer *peer, size_t bytes)
 {
-    peer->credit -= bytes + WEFT_CREDIT_OVERHEAD;
+    peer->credit -= (ptrdiff_t)bytes + WEFT_CREDIT_OVERHEAD;
 }
 
 void weft_peer_send_credit(struct weft_peer *peer);

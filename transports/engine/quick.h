@@ -6,8 +6,10 @@
 #include "transports/engine/peer.h"
 
 /* weft_send_now. */
-__attribute__((always_inline)) static inline bool weft_send_quickly(int rank, struct weft_envelope envelope, uint32_t signature,
-                                     struct weft_buffer data)
+__attribute__((always_inline)) static inline bool weft_send_quickly(int rank,
+                                                                    struct weft_envelope envelope,
+                                                                    uint32_t signature,
+                                                                    struct weft_buffer data)
 {
     struct weft_peer *peer = weft_peers[rank];
     if (weft_unlikely(!peer || data.bytes >= peer->quick_below ||
@@ -20,7 +22,8 @@ __attribute__((always_inline)) static inline bool weft_send_quickly(int rank, st
         return false;
     weft_peer_spend(peer, data.bytes);
     if (data.layout)
-        weft_pack_shared(&(struct weft_buffer){data.base, data.bytes, data.layout}, 0, frame + 1, data.bytes);
+        weft_pack_shared(&(struct weft_buffer){data.base, data.bytes, data.layout}, 0, frame + 1,
+                         data.bytes);
     else
         weft_copy_out(frame + 1, data.base, data.bytes);
     *frame = weft_message_frame(WEFT_FRAME_EAGER, envelope, signature, data.bytes);

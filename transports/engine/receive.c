@@ -13,8 +13,8 @@ enum early_form {
     OWN_SEND /* the payload is still in this rank's own send */
 };
 
-/* Early messages this short are recycled: bursts of them are common, and malloc would show. */
-enum { SPARE_PAYLOAD = 64, MAX_SPARES = 4096 };
+/* The smallest early messages are recycled: bursts of them are common, and malloc would show. */
+enum { MAX_SPARES = 4096 };
 static struct weft_early *spares[MAX_SPARES];
 static size_t spare_count;
 
@@ -27,13 +27,13 @@ static bool holds_payload(enum early_form form)
 
 static size_t room_for(enum early_form form, size_t bytes)
 {
-    return weft_max(SPARE_PAYLOAD, holds_payload(form) ? bytes : 0);
+    return weft_max(WEFT_ENVELOPE_ROOM, holds_payload(form) ? bytes : 0);
 }
 
 static struct weft_early *keep(struct weft_arrival arrival, enum early_form form)
 {
     size_t room = room_for(form, arrival.bytes);
-    struct weft_early *early = room == SPARE_PAYLOAD && spare_count > 0
+    struct weft_early *early = room == WEFT_ENVELOPE_ROOM && spare_count > 0
                                    ? spares[--spare_count]
                                    : weft_alloc(sizeof *early + room);
     early->arrival = arrival;
@@ -44,7 +44,8 @@ static struct weft_early *keep(struct weft_arrival arrival, enum early_form form
 
 static void discard(struct weft_early *early)
 {
-    if (room_for(early->form, early->arrival.bytes) == SPARE_PAYLOAD && spare_count < MAX_SPARES)
+    if (room_for(early->form, early->arrival.bytes) == WEFT_ENVELOPE_ROOM &&
+        spare_count < MAX_SPARES)
         spares[spare_count++] = early;
     else
         free(early);
@@ -176,7 +177,9 @@ __attribute__((noinline)) static void dispatch(struct weft_peer *peer,
             NULL);
         break;
     case WEFT_FRAME_CREDIT:
-        peer->credit += le64toh(frame->first);
+        if (le64toh(frame->first) > (uint64_t)(weft_credit_window - peer->credit))
+            weft_peer_misbehaved(peer, "credit that it did not owe");
+        peer->credit += (ptrdiff_t)le64toh(frame->first);
         break;
     default:
         weft_transfer_frame(peer, frame, rest);

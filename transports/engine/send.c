@@ -54,11 +54,12 @@ static bool write_piece(struct weft_peer *peer, struct weft_op *op)
 
 static bool write_offer(struct weft_peer *peer, struct weft_op *op)
 {
-    /* A short synchronous send carries its payload, which saves a round trip. */
+    /* A short message carries its payload, which saves a round trip. */
     struct weft_link *link = peer->link;
     size_t bytes = op->buffer.bytes;
     bool carries =
-        bytes <= SHORT_MESSAGE && op->signature == 0 && weft_peer_has_credit(peer, bytes);
+        op->signature == 0 && (bytes <= WEFT_ENVELOPE_ROOM ||
+                               (bytes <= SHORT_MESSAGE && weft_peer_has_credit(peer, bytes)));
     size_t frame_bytes =
         sizeof(struct weft_frame) + (carries ? bytes : sizeof(struct weft_offer_body));
     struct weft_frame *frame = link->ops->reserve(link, frame_bytes);

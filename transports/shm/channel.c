@@ -32,6 +32,7 @@ enum {
     RECORDS_BUDGET = 2 << 20,
     LONG_BUDGET = 8 << 20,
     PIECES_PER_RING = 8,
+    CROWDED_EAGER_LIMIT = 64 << 10,
     BOXES = 64,
     BOXES_PER_PIECE = 4
 };
@@ -362,7 +363,9 @@ struct weft_channel *weft_channel_open(int local_rank)
 
     channel->link.ops = &link_ops;
     channel->link.max_frame = WEFT_FRAME_HEADER_BYTES + piece_bytes;
-    channel->link.eager_limit = long_bytes / 2;
+    /* Where ranks take turns, eager data has left the cache before it is read. */
+    channel->link.eager_limit =
+        weft_min(long_bytes / 2, weft_node.crowded ? CROWDED_EAGER_LIMIT : SIZE_MAX);
     return channel;
 }
 
