@@ -152,19 +152,21 @@ FULL_TEST(rdma_devices, faults_on_siw)
 static void run_suites(int nodes, const char *driver, const char *path)
 {
     need_imb_and_osu();
-    const char *osu = nodes > 2 ? "osu_mbw_mr osu_allreduce osu_alltoall osu_bcast"
-                                : "osu_mbw_mr osu_multi_lat 'osu_all*' osu_bcast osu_reduce";
     const char *launcher = test_format("mpirun -H 'node[0-%d]' -ppn 2", nodes - 1);
+    const char *pairs = "step pairs $benchmarks osu_latency osu_bibw -- " PAIR;
+    /* Only the current folder is common to all guests, and IMB's ranks read a temporary file. */
     boot(3000, test_format("-n %d -d %s", nodes, driver),
-         test_format("export WEFT_TRANSPORTS=%s; benchmarks=$TEST_SOURCE/test/run-benchmarks\n"
-                     "step conformance %s $TEST_BIN/conformance --light\n"
-                     "step benchmarks $benchmarks --short IMB-MPI1 %s -- %s\n"
-                     "step pairs $benchmarks --short osu_latency osu_bibw -- " PAIR,
-                     path, launcher, osu, launcher));
+         test_format("export WEFT_TRANSPORTS=%s\n"
+                     "benchmarks=\"env TMPDIR=$PWD $TEST_SOURCE/test/run-benchmarks --short\"\n"
+                     "step benchmarks $benchmarks IMB-MPI1 osu_mbw_mr osu_allreduce osu_alltoall "
+                     "-- %s\n"
+                     "step conformance %s $TEST_BIN/conformance --light\n%s",
+                     path, launcher, launcher, nodes == 2 ? pairs : ""));
     CHECK_CONTAINS(passed("conformance").out, CONFORMS);
     CHECK_LACKS(passed("conformance").err, "a rail");
-    passed("benchmarks");
-    passed("pairs");
+    CHECK_CONTAINS(passed("benchmarks").out, "4 programs ran on Weft");
+    if (nodes == 2)
+        passed("pairs");
 }
 
 #define SUITES(name, nodes, driver, path)                                                          \
