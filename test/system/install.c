@@ -131,7 +131,7 @@ FULL_TEST(install, distcheck_and_the_tarball)
 {
     const char *out =
         run_ok(1800,
-               CLONE "./configure; make -j2 distcheck\n"
+               CLONE "export CFLAGS=-O0; ./configure; make -j2 distcheck\n"
                      "git ls-files | grep -v '^\\.git' | sort >../tracked; cd ..\n"
                      "tar xf weft/weft-*.tar.gz; rm -rf weft; cd weft-*\n"
                      "xargs ls <../tracked >/dev/null\n"
@@ -153,9 +153,11 @@ FULL_TEST(install, the_debian_package)
         "mpicc.weft " RING " -o ring; mpirun.weft -n 2 ./ring\n"
         "eval \"$(modulecmd bash load /usr/share/modules/modulefiles/weft)\"; mpirun -n 2 ./ring\n"
         "! /sbin/ldconfig -p | grep /usr/lib/weft");
-    const char *out = run_ok(1800, CLONE "dpkg-buildpackage -b -uc -J2; cd ..; rm -rf weft\n"
-                                         "mkdir layers; unshare --mount bash -e script")
-                          .out;
+    const char *out =
+        run_ok(1800,
+               CLONE "DEB_BUILD_OPTIONS=noopt dpkg-buildpackage -b -uc -J2; cd ..; rm -rf weft\n"
+                     "mkdir layers; unshare --mount bash -e script")
+            .out;
     CHECK_EQ(count_of(out, PASSED), 2);
 }
 

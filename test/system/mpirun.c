@@ -361,3 +361,15 @@ TEST(mpirun, survives_garbage_from_a_rank)
     }
     CHECK_CONTAINS(run(20, "mpirun -n 1 bash -c 'cat /dev/zero >&$PMI_FD'").err, "too long a line");
 }
+
+/* A stopped tracer keeps its tracee's end from the parent, as a stuck driver would. */
+FULL_TEST(mpirun, does_not_wait_for_ever_for_a_killed_rank)
+{
+    NEED(geteuid() == 0, "root, to trace a sibling");
+    struct outcome result = run_script(
+        90, "start mpirun -n 2 launched sleep; strace -qo /dev/null -p $(<pid.1) & tracer=$!\n"
+            "await grep -q \"TracerPid:.$tracer\" /proc/$(<pid.1)/status; kill -STOP $tracer\n"
+            "kill $job; finish; kill -KILL $tracer");
+    CHECK_STR(result.out, "status 143\n");
+    CHECK_EQ(count_of(result.err, "outlasts SIGKILL"), 1);
+}

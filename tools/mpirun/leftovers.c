@@ -101,7 +101,7 @@ static bool comes_from_rank(pid_t pid)
     pid_t group = getpgid(pid);
     for (const struct rank *rank = ranks; rank < ranks + rank_count; rank++)
         if (rank->group == group)
-            return true;
+            return pid != group; /* a rank that is still here cannot be waited for */
     for (int i = 0; i < patterns.count; i++)
         if (janitors[i] == pid)
             return true;

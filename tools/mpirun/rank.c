@@ -20,6 +20,7 @@
 
 enum {
     KILL_DELAY_MS = 1000, /* for handlers of SIGTERM */
+    DYING_MS = 30000,     /* for the kernel to free a killed rank's memory */
     LINGER_MS = 1000      /* for what a rank piped its output through */
 };
 
@@ -209,10 +210,24 @@ static void signal_ranks(int number)
             kill(rank->group, number); /* it has left its group */
 }
 
-static void kill_ranks(struct timer *timer)
+static void abandon_ranks(struct timer *timer)
 {
     (void)timer;
+    for (struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
+        if (rank->is_running)
+            tree_tell(NOTE_WARNING, rank->number, 0,
+                      "mpirun: rank %d on %s (process %d) outlasts SIGKILL: a file system, a "
+                      "driver or a debugger holds it.",
+                      rank->number, plan_host_name(rank->number), rank->group);
+        rank->is_running = false;
+    }
+    running_count = 0;
+}
+
+static void kill_ranks(struct timer *timer)
+{
     signal_ranks(SIGKILL);
+    loop_after(timer, DYING_MS, abandon_ranks);
 }
 
 void ranks_obey(const struct note *note)

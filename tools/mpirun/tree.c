@@ -18,6 +18,7 @@
 enum {
     FAN_OUT = 32,
     KEPT_COMPLAINT_BYTES = 600,
+    ORPHAN_SECONDS = 600,
     PARTING_SECONDS = 3 /* for a host to end its ranks, and for ssh to exit */
 };
 
@@ -229,13 +230,16 @@ static void pulse(struct timer *timer)
             free(cause);
         }
     }
-    if (this_host == 0 || is_suspended)
+    if (this_host == 0)
         return;
     channel_send(&parent, &note);
-    if (patience && parent.reader.fd >= 0 && parent.silent_seconds++ >= 2 * patience) {
+    /* Here giving up only tidies a host that is cut off, while mpirun may just be stuck on a slow
+     * file system. So by default it can wait much longer. */
+    patience = 2 * weft_setting_number(WEFT_SETTING_HOST_TIMEOUT, ORPHAN_SECONDS / 2);
+    if (patience && !is_suspended && parent.reader.fd >= 0 && parent.silent_seconds++ >= patience) {
         tree_tell(NOTE_FAILED, 0, 1,
                   "mpirun: host %s gave up after hearing nothing for %ld seconds.",
-                  plan.hosts.items[this_host], 2 * patience);
+                  plan.hosts.items[this_host], patience);
         channel_send(&parent, &(struct note){.kind = NOTE_GOODBYE});
         channel_flush(&parent);
         channel_close(&parent);
