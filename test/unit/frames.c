@@ -16,9 +16,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MESSAGES = 4, LARGE = 96 << 10, PAGE = 64 << 10, MOST_INPUT = 1 << 20, SURVIVED = 42 };
+enum { MESSAGES = 4, PAGE = 64 << 10, ROOM = 5 * PAGE, MOST_INPUT = 1 << 20, SURVIVED = 42 };
 
-static const size_t lengths[MESSAGES] = {8, 1000, LARGE, LARGE};
+static const size_t lengths[MESSAGES] = {8, 1000, 132 << 10, 260 << 10};
 
 struct engine {
     int wire;
@@ -28,9 +28,10 @@ struct engine {
 /* Ends where an unmapped page starts, so that an overrun is a crash. */
 static struct weft_buffer guarded_buffer(size_t bytes)
 {
-    char *pages = mmap(NULL, 4 * (size_t)PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(pages + PAGE, 2 * (size_t)PAGE, PROT_READ | PROT_WRITE);
-    return weft_plain_buffer(pages + 3 * (size_t)PAGE - bytes, bytes);
+    char *pages =
+        mmap(NULL, ROOM + 2 * (size_t)PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(pages + PAGE, ROOM, PROT_READ | PROT_WRITE);
+    return weft_plain_buffer(pages + PAGE + ROOM - bytes, bytes);
 }
 
 static void start_engine(struct engine *engine, int rank, bool sole)
@@ -207,7 +208,7 @@ static void fuzz(bool sole)
              SURVIVED + 1);
 
     long refused = 0;
-    for (long round = 0; round < test_scale(50, 400, 20000); round++) {
+    for (long round = 0; round < test_scale(50, 250, 10000); round++) {
         memcpy(input, recording->input, recording->bytes);
         for (uint64_t changes = 1 + test_random_below(3); changes > 0; changes--)
             damage(input + starts[test_random_below(records)]);

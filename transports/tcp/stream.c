@@ -16,11 +16,12 @@
 
 enum {
     RECORD = sizeof(struct weft_tcp_record),
-    MAX_PAYLOAD = 64 << 10,
-    MAX_FRAME = MAX_PAYLOAD + 64,
+    /* Two of the largest packets that the kernel builds for Ethernet's usual segments. */
+    MAX_FRAME = 2 * 45 * 1448 - RECORD,
     BUFFER_BYTES = 2 * (RECORD + MAX_FRAME),
     /* While chunks are due, reads stay short: what lands in the buffer must be copied out. */
     SHORT_READ = 4 << 10,
+    IN_PLACE_FROM = 32 << 10, /* the kernel takes shorter frames faster in one piece */
     SLOTS = 16,
     BURST_STARTS_AT = 2,
     BURST_GATHERS_NS = 15000,
@@ -241,7 +242,7 @@ static void commit_from(struct weft_link *link, void *frame, size_t bytes, const
     size_t length = bytes - WEFT_FRAME_HEADER_BYTES;
     size_t taken = 0;
     append_record(stream, frame, bytes);
-    if (length >= SHORT_READ && !stream->blocked && stream->push_sent == 0) {
+    if ((more || length >= IN_PLACE_FROM) && !stream->blocked && stream->push_sent == 0) {
         char *start = stream->out + stream->out_start;
         struct iovec parts[] = {{start, (size_t)(place - start)},
                                 {(void *)payload, length},
@@ -538,7 +539,7 @@ void weft_tcp_stream_start(int fd, int rank, const struct weft_link *description
     stream->link.ops = &ops;
     stream->link.max_frame = MAX_FRAME;
     /* With several rails, longer messages are better striped. */
-    stream->link.eager_limit = description->sole ? 4 * MAX_PAYLOAD : MAX_PAYLOAD;
+    stream->link.eager_limit = description->sole ? 256 << 10 : 64 << 10;
     stream->link.max_chunk = description->sole ? 4 << 20 : 1 << 20;
 
     int segment = 0; /* frames that fill most of one gain nothing by waiting */
