@@ -212,13 +212,15 @@ TEST(psm2_hfi, says_when_the_port_is_not_active)
     CHECK_EQ(count_of(outcome.err, "check that the fabric manager runs"), 1);
 }
 
+/* Without cross-process reads, of which the library would complain when the first rank dies. */
 TEST(psm2_hfi, says_when_the_fabric_fails)
 {
     struct outcome outcome = fails("--adapters 1 --nodes 2",
                                    "WEFT_TEST_HFI=unreachable " ON_TWO_NODES " fabric_check pairs");
     CHECK_EQ(count_of(outcome.err, "cannot reach rank"), 1);
     outcome =
-        fails("--adapters 1 --nodes 2", "WEFT_TEST_HFI=down " ON_TWO_NODES " fabric_check forever");
+        fails("--adapters 1 --nodes 2",
+              "PSM2_KASSIST_MODE=none WEFT_TEST_HFI=down " ON_TWO_NODES " fabric_check forever");
     CHECK_EQ(count_of(outcome.err, "Omni-Path has failed: Network down"), 1);
 }
 

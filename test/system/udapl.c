@@ -132,7 +132,8 @@ static const char *benchmarks(void)
     struct outcome found = run(900, "found=$($TEST_SOURCE/test/peers intel mvapich) &&"
                                     " printf -- '--from %%s/bin --from %%s/libexec' $found");
     NEED(found.status == 0, "IMB and OSU, which test/peers installs with micromamba");
-    return test_format("$TEST_SOURCE/test/run-benchmarks --short %s", found.out);
+    /* Of all folders, guests share only the current one. */
+    return test_format("env TMPDIR=$PWD $TEST_SOURCE/test/run-benchmarks --short %s", found.out);
 }
 
 static void run_suites(int nodes)
