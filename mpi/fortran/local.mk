@@ -19,8 +19,9 @@ libmpifort_la_SOURCES = mpi/fortran/arguments.c mpi/fortran/arguments.h mpi/fort
 nodist_libmpifort_la_SOURCES = mpi/fortran/bindings.c
 libmpifort_la_CPPFLAGS = $(AM_CPPFLAGS) -Iinclude
 # Naming libmpi.la would have libtool link again at every install.
-libmpifort_la_LDFLAGS = -version-info 12:0:0 -Wl,.libs/libmpi.so -R $(libdir)
+libmpifort_la_LDFLAGS = -version-info 12:0:0 -Wl,.libs/libmpi.so -Wl,-rpath,'$$ORIGIN'
 EXTRA_libmpifort_la_DEPENDENCIES = libmpi.la
+$(libmpifort_la_OBJECTS): include/mpi.h
 
 if HAVE_FC
 fortran_modules = include/mpi.mod include/mpi_f08.mod
