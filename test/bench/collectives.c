@@ -1,25 +1,27 @@
 /* Collective kernels. The size is what one rank sends to one other; roots take turns. */
 #include "test/bench/kernels.h"
 
-static int count, counts[TRIAL_RANKS], places[TRIAL_RANKS];
+#include <stdlib.h>
+
+static int count, counts[TRIAL_MOST_RANKS], places[TRIAL_MOST_RANKS];
 static bool nonblocking, persistent;
-static MPI_Request requests[TRIAL_RANKS];
+static MPI_Request requests[TRIAL_MOST_RANKS];
 
 static void prepare(void)
 {
     count = (int)(trial.bytes / sizeof(double));
-    for (int rank = 0; rank < TRIAL_RANKS; rank++) {
+    for (int rank = 0; rank < trial.size; rank++) {
         counts[rank] = count;
         places[rank] = rank * count;
     }
     nonblocking = trial_variant_is("nonblocking");
     persistent = trial_variant_is("persistent");
-    trial_fill(trial.out, TRIAL_RANKS * trial.bytes);
+    trial_fill(trial.out, trial.size * trial.bytes);
 }
 
 static int whose_turn(void)
 {
-    return (int)(trial.steps_left % TRIAL_RANKS);
+    return (int)(trial.size == TRIAL_RANKS ? trial.steps_left & 1 : trial.steps_left % trial.size);
 }
 
 static void repeat_persistent(void)
@@ -28,7 +30,7 @@ static void repeat_persistent(void)
         MPI_Start(&requests[whose_turn()]);
         MPI_Wait(&requests[whose_turn()], MPI_STATUS_IGNORE);
     }
-    for (int root = 0; root < TRIAL_RANKS; root++)
+    for (int root = 0; root < trial.size; root++)
         MPI_Request_free(&requests[root]);
 }
 
@@ -38,7 +40,7 @@ static void repeat_persistent(void)
         int root;                                                                                  \
         prepare();                                                                                 \
         if (persistent) {                                                                          \
-            for (root = 0; root < TRIAL_RANKS; root++)                                             \
+            for (root = 0; root < trial.size; root++)                                              \
                 blocking_call##_init(__VA_ARGS__, MPI_INFO_NULL, &requests[root]);                 \
             repeat_persistent();                                                                   \
             break;                                                                                 \
@@ -56,7 +58,7 @@ static void repeat_persistent(void)
 
 static void expect_from_each(size_t offset)
 {
-    for (int rank = 0; rank < TRIAL_RANKS; rank++)
+    for (int rank = 0; rank < trial.size; rank++)
         trial_expect(trial.in + rank * trial.bytes, rank, offset, trial.bytes);
 }
 
@@ -237,7 +239,65 @@ static void communicator(void)
     trial_expect_sum(trial.in, 0, sizeof(double));
 }
 
+/* The size is their number, and an operation is one of them. */
+static void many_communicators(void)
+{
+    MPI_Comm *made = malloc(trial.bytes * sizeof *made);
+    trial_require(made != NULL, "out of memory");
+    trial_fill(trial.out, sizeof(double));
+    trial.operations = (long)trial.bytes;
+    while (trial_step()) {
+        for (size_t i = 0; i < trial.bytes; i++)
+            MPI_Comm_dup(MPI_COMM_WORLD, &made[i]);
+        for (size_t i = 0; i < trial.bytes; i++) {
+            MPI_Allreduce(trial.out, trial.in, 1, MPI_DOUBLE, MPI_SUM, made[i]);
+            MPI_Comm_free(&made[i]);
+        }
+    }
+    trial_expect_sum(trial.in, 0, sizeof(double));
+    free(made);
+}
+
+/* Among the even ranks and among the odd ones, in reverse order; two ranks stay together. */
+static void split_allreduce(void)
+{
+    int parts = trial.size > TRIAL_RANKS ? 2 : 1;
+    MPI_Comm part;
+    MPI_Comm_split(MPI_COMM_WORLD, trial.rank % parts, -trial.rank, &part);
+    REPEAT(MPI_Allreduce, MPI_Iallreduce, trial.out, trial.in, count, MPI_DOUBLE, MPI_SUM, part);
+    MPI_Comm_free(&part);
+    for (int i = 0; i < count; i++) {
+        double sum = 0;
+        for (int rank = trial.rank % parts; rank < trial.size; rank += parts)
+            sum += trial_value(rank, i);
+        trial_require(((double *)trial.in)[i] == sum, "wrong sum");
+    }
+}
+
+/* Rank 0 sends an eighth of what rank 1 does. */
+static void uneven(void)
+{
+    bool gathers = trial_variant_is("allgatherv");
+    prepare();
+    counts[0] /= 8;
+    const int own[] = {counts[trial.rank], counts[trial.rank]};
+    while (trial_step()) {
+        if (gathers)
+            MPI_Allgatherv(trial.out, own[0], MPI_DOUBLE, trial.in, counts, places, MPI_DOUBLE,
+                           MPI_COMM_WORLD);
+        else
+            MPI_Alltoallv(trial.out, own, places, MPI_DOUBLE, trial.in, counts, places, MPI_DOUBLE,
+                          MPI_COMM_WORLD);
+    }
+    for (int rank = 0; rank < TRIAL_RANKS; rank++)
+        trial_expect(trial.in + rank * trial.bytes, rank, gathers ? 0 : own_part(),
+                     counts[rank] * sizeof(double));
+}
+
 const struct kernel collective_kernels[] = {
+    {"many_communicators", many_communicators},
+    {"split_allreduce", split_allreduce},
+    {"uneven", uneven},
     {"barrier", barrier},
     {"bcast", bcast},
     {"reduce", reduce},

@@ -9,16 +9,26 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import libraries
 import report
 import rows
+import shapes
 import suites
-from libraries import BUILD, HERE, PEERS, ROOT, WEFT, Setup
+from libraries import BUILD, FLOOR, HERE, PEERS, ROOT, WEFT, Setup
 from measure import Plan, Result, measure
 
-MODES = {"node": rows.NODE, "tcp": rows.TCP, "rails": rows.RAILS, "suites": suites.ROWS}
+MODES = {
+    "node": rows.NODE,
+    "crowded": rows.CROWDED,
+    "tcp": rows.TCP,
+    "rails": rows.RAILS,
+    "suites": suites.ROWS,
+    "sweep": shapes.SWEEP,
+    "growth": shapes.GROWTH,
+}
 IN_CLUSTER = ("tcp", "rails")
 RAIL_RATE = "2gbit"
 
@@ -91,9 +101,11 @@ def setups_of(mode: str, options: argparse.Namespace) -> list[Setup]:
         libraries.weft(f"{WEFT} {n}" if n > 1 else WEFT, prefix, "eth0" if mode == "tcp" else None)
         for n, prefix in enumerate(options.weft, 1)
     ]
+    if mode in ("sweep", "growth"):
+        return setups[:1]
     for name in options.peers:
         if (mode, name) != ("suites", "openmpi"):
-            setups += libraries.peer(name, mode == "tcp")
+            setups += libraries.peer(name, mode == "tcp")[: 1 if mode == "crowded" else None]
     return [*setups, libraries.floor()] if mode == "node" else setups
 
 
@@ -105,33 +117,42 @@ def limit_rails() -> None:
             subprocess.run(["tc", "-n", node, *shape.split()], env={"PATH": path}, check=True)
 
 
-def run_here(mode: str, options: argparse.Namespace) -> Outcome:
-    thorough = not options.patterns and mode not in ("rails", "suites")
+def results_of(
+    mode: str, options: argparse.Namespace, versions: dict[str, str]
+) -> Iterator[Result]:
+    thorough = not options.patterns and mode in ("node", "tcp")
     plan = Plan(
         rounds=options.rounds or (9 if thorough else 5),
         launches=options.launches or (3 if thorough else 1),
-        sample_ns={"tcp": 8e6, "rails": 60e6}.get(mode, 2e6),
+        sample_ns={"tcp": 8e6, "crowded": 10e6, "rails": 60e6, "sweep": 1e6}.get(mode, 2e6),
         lines_ns=options.line_ns,
         keep_all=options.configurations,
     )
     chosen, setups = chosen_rows(mode, options), setups_of(mode, options)
-    versions: dict[str, str] = {}
     if mode == "rails":
         limit_rails()
-    coming: Iterator[Result] = (
-        suites.confirm(chosen, setups, plan)
-        if mode == "suites"
-        else measure(chosen, setups, plan, versions)
-    )
-    columns = list(dict.fromkeys(setup.column for setup in setups))
+    if mode == "suites":
+        yield from suites.confirm(chosen, setups, plan)
+    elif mode in ("sweep", "growth"):
+        yield from (shapes.sweep if mode == "sweep" else shapes.growth)(chosen, setups[0], plan)
+    else:
+        for ranks, alike in groupby(chosen, lambda row: row.ranks):
+            jobs = [libraries.crowd(setup, ranks) if ranks > 2 else setup for setup in setups]
+            yield from measure(list(alike), jobs, plan, versions)
+
+
+def run_here(mode: str, options: argparse.Namespace) -> Outcome:
+    pair = report.PAIRS.get(mode)
+    columns = pair or list(dict.fromkeys(setup.column for setup in setups_of(mode, options)))
     print(report.text_line(report.heading(columns)), flush=True)
+    versions: dict[str, str] = {}
     results = []
-    for result in coming:
+    for result in results_of(mode, options, versions):
         results.append(result)
-        print(report.text_line(report.cells(result, columns)), flush=True)
+        print(report.text_line(report.cells(result, columns, pair)), flush=True)
         if options.configurations:
             print(report.configurations_line(result))
-    return sorted(results, key=lambda result: chosen.index(result.row)), versions
+    return results, versions
 
 
 def run(mode: str, options: argparse.Namespace) -> Outcome:
@@ -175,4 +196,4 @@ def main() -> int:
         print(f"\n{report.summary(everything)}")
     if options.publish:
         report.publish(results, versions)
-    return int(any(WEFT in result.failures for result in everything))
+    return int(any(set(result.failures) - {FLOOR, *PEERS.values()} for result in everything))

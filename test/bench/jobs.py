@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from libraries import BUILD, PEERS, Setup
+from libraries import BUILD, PEERS, Setup, two_cores
 from rows import Program, Row
 
 PATIENCE_SECONDS = 15
-BOARD_BYTES = 4096
+BOARD_BYTES = 8192
 
 
 class JobError(Exception):
@@ -28,17 +28,6 @@ class Sample:
 
     cost: float
     lines_ns: tuple[float, ...] = ()
-
-
-def two_cores() -> list[str]:
-    """The first two CPUs that are allowed and are not threads of one core."""
-    cores: dict[str, int] = {}
-    for cpu in sorted(os.sched_getaffinity(0)):
-        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
-        cores.setdefault(siblings.read_text(), cpu)
-    if len(cores) < 2:
-        raise SystemExit("benchmark: two cores are needed")
-    return [str(cpu) for cpu in cores.values()][:2]
 
 
 def start(setup: Setup, command: Sequence[str | Path], output: int) -> subprocess.Popen[bytes]:
@@ -96,10 +85,10 @@ class Job:
         folder = Path(self.folder.name)
         (folder / "board").write_bytes(bytes(BOARD_BYTES))
         self.pipes = []
-        for name in ("answers", "orders0", "orders1"):
+        for name in ("answers", *(f"orders{rank}" for rank in range(self.setup.ranks))):
             os.mkfifo(folder / name)
             self.pipes.append(os.open(folder / name, os.O_RDWR))
-        level = "multiple" if self.program is Program.THREADED else "single"
+        level = "multiple" if self.program.threaded else "single"
         arguments = [] if self.setup.kind == "floor" else [level]
         self.log = folder / "log"
         with self.log.open("w") as log:
@@ -136,7 +125,7 @@ class Job:
         for pipe in self.pipes[1:]:
             os.write(pipe, f"{kernel} {row.variant} {row.size} {nanoseconds}\n".encode())
         cost, *lines_ns = map(float, self.answer().split())
-        return Sample(cost, tuple(lines_ns))
+        return Sample(cost, tuple(filter(None, lines_ns)))
 
     def hang_up(self) -> None:
         while self.pipes:

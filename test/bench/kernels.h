@@ -6,6 +6,10 @@
 
 #include <mpi.h>
 
-extern const struct kernel message_kernels[], collective_kernels[], one_sided_kernels[];
+extern const struct kernel message_kernels[], collective_kernels[], one_sided_kernels[],
+    datatype_kernels[], application_kernels[];
+
+/* One round trip between the two ranks, at this offset into the buffers. */
+void bounce(int count, MPI_Datatype type, size_t offset, int tag);
 
 #endif

@@ -3,11 +3,11 @@
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from rows import Program
+from rows import APPLICATIONS, Program
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -68,6 +68,14 @@ ON_ONE_NODE: Mapping[str, Mapping[str, Settings]] = {
         "shm-avx2": {"I_MPI_FABRICS": "shm", "I_MPI_SHM": "bdw_avx2"},
     },
 }
+# With more ranks than cores, each peer is told to give up its core while it waits.
+CH4_YIELDING = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "10"}
+CROWDED: Mapping[str, Settings] = {
+    "openmpi": {"OMPI_MCA_mpi_yield_when_idle": "1"},
+    "mpich": CH4_YIELDING,
+    "mvapich": CH4_YIELDING,
+    "intel": {"I_MPI_PIN": "0", "I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"},
+}
 OVER_TCP: Mapping[str, Mapping[str, Settings]] = {
     "openmpi": {
         "tcp": OMPI_OB1 | {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "eth0"},
@@ -89,6 +97,7 @@ class Setup:
     prefix: Path
     launcher: Sequence[str]
     settings: Settings
+    ranks: int = 2
 
     @property
     def name(self) -> str:
@@ -105,13 +114,16 @@ class Setup:
         if self.kind == "floor":
             return compiled("floors", ["cc"], ["floors.c", "trial.c"], [])
         sources = ["worker.c", "trial.c", "messages.c", "collectives.c", "one_sided.c"]
-        if self.kind == "weft" and program is Program.STANDARD_ABI:
+        sources += ["datatypes.c", "applications.c"]
+        sources += [f"../../examples/{name}.c" for name in APPLICATIONS]
+        link = ["-lm", "-Wl,--allow-multiple-definition"]  # the first main, the worker's, counts
+        if self.kind == "weft" and program.standard_abi:
             wrapper = [str(self.prefix / "bin" / "mpicc"), "-mpi-abi"]
-            return compiled(f"worker-abi-{flat(self.prefix)}", wrapper, sources, [])
+            return compiled(f"worker-abi-{flat(self.prefix)}", wrapper, sources, link)
         name = "openmpi" if self.kind == "openmpi" else "mpich"
         prefix = peer_prefix(name)
         search = "-rpath" if name == "openmpi" else "-rpath-link"
-        link = [f"-L{prefix}/lib", f"-Wl,{search},{prefix}/lib", "-lmpi"]
+        link += [f"-L{prefix}/lib", f"-Wl,{search},{prefix}/lib", "-lmpi"]
         return compiled(f"worker-{name}", ["cc", f"-I{prefix}/include"], sources, link)
 
 
@@ -137,7 +149,7 @@ def sonames(prefix: Path) -> Path:
 
 def compiled(name: str, compiler: list[str], sources: list[str], link: list[str]) -> Path:
     program = BUILD / name
-    newest = max(path.stat().st_mtime for path in HERE.glob("*.[ch]"))
+    newest = max(path.stat().st_mtime for path in [*HERE.glob("*.h"), *(HERE / s for s in sources)])
     if not program.exists() or program.stat().st_mtime < newest:
         BUILD.mkdir(parents=True, exist_ok=True)
         flags = ["-O3", "-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}"]
@@ -171,6 +183,30 @@ def peer(name: str, across_nodes: bool) -> list[Setup]:
         Setup(PEERS[name], configuration, name, prefix, launcher, {**common, **settings})
         for configuration, settings in (OVER_TCP if across_nodes else ON_ONE_NODE)[name].items()
     ]
+
+
+def two_cores() -> list[str]:
+    """The first two CPUs that are allowed and are not threads of one core."""
+    cores: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.setdefault(siblings.read_text(), cpu)
+    if len(cores) < 2:
+        raise SystemExit("benchmark: two cores are needed")
+    return [str(cpu) for cpu in cores.values()][:2]
+
+
+def crowd(setup: Setup, ranks: int) -> Setup:
+    """A one-node setup with more ranks, which share the two cores unbound."""
+    words = {"2": str(ranks), "localhost:2": f"localhost:{ranks}", "core": "none"}
+    launcher = [
+        "taskset",
+        "-c",
+        ",".join(two_cores()),
+        *(words.get(word, word) for word in setup.launcher),
+    ]
+    settings = {**setup.settings, **CROWDED.get(setup.kind, {})}
+    return replace(setup, launcher=launcher, settings=settings, ranks=ranks)
 
 
 def floor() -> Setup:

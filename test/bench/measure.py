@@ -10,7 +10,7 @@ from statistics import median
 
 from jobs import Job, JobError, Sample, run_to_end
 from libraries import FLOOR, PEERS, WEFT, Setup
-from rows import Program, Row
+from rows import MIB, Program, Row
 
 SAME_DISTANCE = 1.6  # the widest ratio between line times that count as one placement of the cores
 HOPELESS = 1.4  # a configuration this much slower than another of its peer is sampled no more
@@ -173,9 +173,8 @@ def measure(
                 jobs = start_jobs(stack, setups, program)
                 versions.update({job.setup.column: job.version for job in jobs if job.version})
                 for contest in contests:
-                    wanted = -(-plan.rounds * launch // plan.launches)
-                    contest.play(
-                        takers_of(contest.row, jobs, plan), wanted, MOST_TRIES * plan.rounds
-                    )
+                    rounds = plan.rounds if contest.row.size < 64 * MIB else min(plan.rounds, 3)
+                    wanted = -(-rounds * launch // plan.launches)
+                    contest.play(takers_of(contest.row, jobs, plan), wanted, MOST_TRIES * rounds)
                     if launch == plan.launches:
                         yield contest.result()

@@ -3,12 +3,20 @@
 
 #include <pthread.h>
 #include <stdint.h>
+#include <string.h>
 
-enum { TAG = 1, WINDOW = 64, WINDOW_BYTES = 4 << 20, DEPTH = 1024, THREAD_TRIPS = 100 };
+enum {
+    TAG = 1,
+    WINDOW = 64,
+    WINDOW_BYTES = 4 << 20,
+    MOST_DEPTH = 40000,
+    COLD_BYTES = 64 << 20,
+    THREAD_TRIPS = 100
+};
 
-static MPI_Status statuses[DEPTH];
+static MPI_Status statuses[MOST_DEPTH];
 
-static void bounce(int count, MPI_Datatype type, size_t offset, int tag)
+void bounce(int count, MPI_Datatype type, size_t offset, int tag)
 {
     if (trial.rank == 0)
         MPI_Send(trial.out + offset, count, type, 1, tag, MPI_COMM_WORLD);
@@ -63,11 +71,12 @@ static void acknowledge(void)
 }
 
 /* Each message of a window has its own part of the buffers. */
-static int open_window(void)
+static int open_window(bool sends)
 {
     size_t fitting = WINDOW_BYTES / (trial.bytes ? trial.bytes : 1);
     int window = fitting > WINDOW ? WINDOW : (int)fitting + (fitting == 0);
-    trial_fill(trial.out, window * trial.bytes);
+    if (sends)
+        trial_fill(trial.out, window * trial.bytes);
     trial.operations = window;
     return window;
 }
@@ -80,7 +89,7 @@ static void stream(void)
     bool receives = both_ways || trial.rank == 1;
     int source = trial_variant_is("wildcard") ? MPI_ANY_SOURCE : trial.other;
     int tag = trial_variant_is("wildcard") ? MPI_ANY_TAG : TAG;
-    int window = open_window();
+    int window = open_window(sends);
     int count = (int)trial.bytes;
     trial.operations *= 1 + both_ways;
     while (trial_step()) {
@@ -101,7 +110,7 @@ static void stream(void)
 
 static void blocking_stream(void)
 {
-    int window = open_window();
+    int window = open_window(trial.rank == 0);
     int count = (int)trial.bytes;
     while (trial_step()) {
         for (int i = 0; i < window; i++) {
@@ -120,7 +129,7 @@ static void blocking_stream(void)
 static void persistent_stream(void)
 {
     MPI_Request requests[WINDOW];
-    int window = open_window();
+    int window = open_window(trial.rank == 0);
     int count = (int)trial.bytes;
     for (int i = 0; i < window; i++) {
         size_t at = i * trial.bytes;
@@ -146,16 +155,18 @@ static void exchange(void)
     uint64_t *out = (uint64_t *)trial.out;
     const uint64_t *in = (uint64_t *)trial.in;
     size_t words = trial.bytes / sizeof *out;
+    int next = (trial.rank + 1) % trial.size;
+    int previous = (trial.rank + trial.size - 1) % trial.size;
     uint64_t round = 0;
     uint64_t wrong = 0;
     while (trial_step()) {
-        round += 2;
+        round += trial.size;
         uint64_t mine = round + trial.rank;
-        uint64_t theirs = round + trial.other;
+        uint64_t theirs = round + previous;
         for (size_t i = 0; i < words; i++)
             out[i] = mine + i;
-        MPI_Sendrecv(out, (int)words, MPI_UINT64_T, trial.other, TAG, trial.in, (int)words,
-                     MPI_UINT64_T, trial.other, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(out, (int)words, MPI_UINT64_T, next, TAG, trial.in, (int)words, MPI_UINT64_T,
+                     previous, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         for (size_t i = 0; i < words; i++)
             wrong |= in[i] ^ (theirs + i);
     }
@@ -166,18 +177,19 @@ static void exchange(void)
  * arrived unexpected. */
 static void deep_queue(void)
 {
-    static MPI_Request requests[DEPTH];
+    static MPI_Request requests[MOST_DEPTH];
     bool receives_first = trial_variant_is("posted");
-    int count = (int)trial.bytes;
-    trial_fill(trial.out, DEPTH * trial.bytes);
-    trial.operations = DEPTH;
+    int count = sizeof(double);
+    int depth = (int)trial.bytes / count;
+    trial_fill(trial.out, trial.bytes);
+    trial.operations = depth;
     while (trial_step()) {
         bool first = receives_first == (trial.rank == 1);
         if (!first)
             MPI_Recv(NULL, 0, MPI_BYTE, trial.other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        for (int i = 0; i < DEPTH; i++) {
-            int slot = first ? i : DEPTH - 1 - i;
-            size_t at = slot * trial.bytes;
+        for (int i = 0; i < depth; i++) {
+            int slot = first ? i : depth - 1 - i;
+            size_t at = slot * sizeof(double);
             if (trial.rank == 0)
                 MPI_Isend(trial.out + at, count, MPI_BYTE, 1, TAG + slot, MPI_COMM_WORLD,
                           &requests[i]);
@@ -187,31 +199,64 @@ static void deep_queue(void)
         }
         if (first)
             MPI_Send(NULL, 0, MPI_BYTE, trial.other, 0, MPI_COMM_WORLD);
-        MPI_Waitall(DEPTH, requests, statuses);
+        MPI_Waitall(depth, requests, statuses);
         if (!receives_first)
             acknowledge();
     }
     if (trial.rank == 1)
-        trial_expect(trial.in, 0, 0, DEPTH * trial.bytes);
+        trial_expect(trial.in, 0, 0, trial.bytes);
 }
 
-/* Latency of a vector whose blocks alternate with gaps of their own size. */
-static void strided(void)
+/* Neither buffer starts on a word. */
+static void misaligned(void)
 {
-    int block = trial_variant_is("blocks_of_8") ? 8 : 128;
-    int blocks = (int)trial.bytes / block;
-    int doubles = block / (int)sizeof(double);
-    MPI_Datatype vector;
-    MPI_Type_vector(blocks, doubles, 2 * doubles, MPI_DOUBLE, &vector);
-    MPI_Type_commit(&vector);
-    trial_fill(trial.out, 2 * trial.bytes);
-    trial_fill(trial.in, 2 * trial.bytes);
+    enum { SHIFT = 3 };
+    size_t offset = SHIFT + 2 * (size_t)trial.rank;
+    trial_fill(trial.out, trial.bytes);
+    memmove(trial.out + offset, trial.out, trial.bytes);
     trial.operations = 2;
     while (trial_step())
-        bounce(1, vector, 0, TAG);
-    MPI_Type_free(&vector);
-    for (size_t at = 0; at < 2 * trial.bytes; at += block)
-        trial_expect(trial.in + at, at / block % 2 ? trial.rank : trial.other, at, block);
+        bounce((int)trial.bytes, MPI_BYTE, offset, TAG);
+    trial_expect(memmove(trial.in, trial.in + offset, trial.bytes), trial.other, 0, trial.bytes);
+}
+
+/* Each message has its own part of buffers that are larger than the caches. */
+static void cold(void)
+{
+    size_t used = 0;
+    trial_fill(trial.in, COLD_BYTES);
+    trial_fill(trial.out, COLD_BYTES);
+    trial.operations = 2;
+    for (; trial_step(); used += trial.bytes)
+        bounce((int)trial.bytes, MPI_BYTE, used % COLD_BYTES, TAG);
+    trial_expect(trial.in, trial.other, 0, used < COLD_BYTES ? used : COLD_BYTES);
+}
+
+/* A send or a reduction is started, and waited for after work that calls no MPI. */
+static void overlap(void)
+{
+    bool reduces = trial_variant_is("allreduce");
+    int count = (int)(trial.bytes / sizeof(double));
+    double work = 0;
+    trial_fill(trial.out, trial.bytes);
+    while (trial_step()) {
+        MPI_Request request;
+        if (reduces)
+            MPI_Iallreduce(trial.out, trial.in, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
+                           &request);
+        else if (trial.rank == 0)
+            MPI_Isend(trial.out, count, MPI_DOUBLE, 1, TAG, MPI_COMM_WORLD, &request);
+        else
+            MPI_Irecv(trial.in, count, MPI_DOUBLE, 0, TAG, MPI_COMM_WORLD, &request);
+        for (int i = 0; (reduces || trial.rank == 0) && i < count / 4; i++)
+            work = work / 2 + 1;
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    trial_require(work <= 2, "wrong work");
+    if (reduces)
+        trial_expect_sum(trial.in, 0, trial.bytes);
+    else if (trial.rank == 1)
+        trial_expect(trial.in, 0, 0, trial.bytes);
 }
 
 static void *bounce_in_thread(void *number)
@@ -246,7 +291,9 @@ const struct kernel message_kernels[] = {
     {"persistent_stream", persistent_stream},
     {"exchange", exchange},
     {"deep_queue", deep_queue},
-    {"strided", strided},
+    {"misaligned", misaligned},
+    {"cold", cold},
+    {"overlap", overlap},
     {"two_threads", two_threads},
     {NULL, NULL},
 };

@@ -11,9 +11,12 @@ from statistics import geometric_mean
 from libraries import FLOOR, PEERS, ROOT, WEFT
 from measure import Result
 from rows import CORE, MEMORY, NODE
+from shapes import LARGER, SMALLER
 
 MOST_COUNTED = 4.0
 ONE_RAIL = "One rail"
+# Modes that compare Weft with itself; the ratio is the first column's cost over the second's.
+PAIRS = {"rails": (ONE_RAIL, WEFT), "sweep": (SMALLER, LARGER), "growth": (LARGER, SMALLER)}
 HEADLINES = (
     "latency: 8 B",
     "rate: 8 B",
@@ -45,18 +48,21 @@ def heading(columns: Sequence[str]) -> list[str]:
     return ["Row", "Unit", *columns, "Ratio", "Line, ns"]
 
 
-def cells(result: Result, columns: Sequence[str]) -> list[str]:
+def cells(result: Result, columns: Sequence[str], pair: tuple[str, str] | None = None) -> list[str]:
+    ratio = result.ratio
+    if pair and all(column in result.costs for column in pair):
+        ratio = result.costs[pair[0]] / result.costs[pair[1]]
     return [
         result.row.name,
         result.row.unit.value,
         *(cell(result, column) for column in columns),
-        times(result.ratio),
+        times(ratio),
         "" if result.line_ns is None else f"{result.line_ns:.0f}",
     ]
 
 
 def text_line(words: Sequence[str]) -> str:
-    return f"{words[0]:48}{words[1]:5}" + "".join(f"{word:>10}" for word in words[2:])
+    return f"{words[0]:56}{words[1]:5}" + "".join(f"{word:>10}" for word in words[2:])
 
 
 def configurations_line(result: Result) -> str:
@@ -101,19 +107,12 @@ def summary(results: Sequence[Result]) -> str:
     return markdown(lines, 1)
 
 
-def table(results: Sequence[Result]) -> str:
-    columns = [c for c in (WEFT, *PEERS.values(), FLOOR) if any(cell(r, c) for r in results)]
-    lines = [heading(columns), *(cells(result, columns) for result in results)]
+def table(results: Sequence[Result], pair: tuple[str, str] | None) -> str:
+    columns = pair or [
+        c for c in (WEFT, *PEERS.values(), FLOOR) if any(cell(r, c) for r in results)
+    ]
+    lines = [heading(columns), *(cells(result, columns, pair) for result in results)]
     return markdown(lines if any(r.line_ns for r in results) else [x[:-1] for x in lines], 2)
-
-
-def rails_table(results: Sequence[Result]) -> str:
-    lines = [["Row", "Unit", ONE_RAIL, "Two rails", "Ratio"]]
-    for result in results:
-        costs = result.costs
-        gain = costs[ONE_RAIL] / costs[WEFT] if len(costs) == 2 else None
-        lines.append([*cells(result, [ONE_RAIL, WEFT])[:4], times(gain)])
-    return markdown(lines, 2)
 
 
 def headline(results: Sequence[Result]) -> str:
@@ -140,7 +139,7 @@ def machine(versions: dict[str, str]) -> str:
 
 def plot(results: Sequence[Result]) -> str:
     """A dot for each row and a bar for each family's mean, on a logarithmic scale."""
-    left, width, step, top = 130, 600, 22, 50
+    left, width, step, top = 160, 600, 22, 50
     lowest, highest = 0.5, 8.0
     groups = families(results)
     bottom = top + step * len(groups)
@@ -184,10 +183,9 @@ def replace_block(path: Path, name: str, text: str) -> None:
 
 def publish(results: dict[str, list[Result]], versions: dict[str, str]) -> None:
     page = ROOT / "docs" / "performance.md"
-    compared = results["node"] + results["tcp"] + results["suites"]
+    compared = [result for mode in results if mode not in PAIRS for result in results[mode]]
     replace_block(page, "summary", f"{machine(versions)}\n\n{summary(compared)}")
-    for mode in ("node", "tcp", "suites"):
-        replace_block(page, mode, table(results[mode]))
-    replace_block(page, "rails", rails_table(results["rails"]))
+    for mode, its in results.items():
+        replace_block(page, mode, table(its, PAIRS.get(mode)))
     page.with_suffix(".svg").write_text(plot(compared))
     replace_block(ROOT / "README.md", "headline", headline(compared))

@@ -1,14 +1,18 @@
 """What the benchmark measures."""
 
+import random
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 
 KIB = 1 << 10
 MIB = 1 << 20
+UNSIZED = ("barrier", "communicator", "deep_queue", "application")
+APPLICATIONS = ("stencil", "conjugate_gradient", "transpose", "sample_sort", "task_farm")
 
 
 class Unit(Enum):
+    NANOSECONDS = "ns"
     MICROSECONDS = "µs"
     MILLISECONDS = "ms"
     MILLIONS_A_SECOND = "M/s"
@@ -22,6 +26,15 @@ class Program(Enum):
     PLAIN = "plain"
     THREADED = "threaded"
     STANDARD_ABI = "standard-abi"
+    THREADED_STANDARD_ABI = "threaded-standard-abi"
+
+    @property
+    def threaded(self) -> bool:
+        return "threaded" in self.value
+
+    @property
+    def standard_abi(self) -> bool:
+        return "standard-abi" in self.value
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,7 @@ class Row:
     size: int = 0
     floors: tuple[str, ...] = ()
     program: Program = Program.PLAIN
+    ranks: int = 2
 
     @property
     def name(self) -> str:
@@ -42,6 +56,7 @@ class Row:
     def shown(self, cost: float) -> float:
         """A cost, which is nanoseconds for one operation or bytes of memory, in the row's unit."""
         return {
+            Unit.NANOSECONDS: cost,
             Unit.MICROSECONDS: cost / 1e3,
             Unit.MILLISECONDS: cost / 1e6,
             Unit.MILLIONS_A_SECOND: 1e3 / cost,
@@ -80,9 +95,7 @@ def sized(
     return [
         Row(
             family,
-            label
-            if kernel in ("barrier", "communicator")
-            else f"{label} {size_text(size)}".strip(),
+            label if kernel in UNSIZED else f"{label} {size_text(size)}".strip(),
             unit,
             kernel,
             variant,
@@ -118,8 +131,8 @@ def messages() -> list[Row]:
         *sized("wildcards", "receive", "special_latency", [8], "wildcard"),
         *sized("wildcards", "probe, receive", "special_latency", [8], "probe"),
         *rates("wildcards", "rate", "stream", 8, variant="wildcard"),
-        *sized("deep queues", "1024 posted,", "deep_queue", [8], "posted"),
-        *sized("deep queues", "1024 unexpected,", "deep_queue", [8], "unexpected"),
+        *sized("deep queues", "1024 posted", "deep_queue", [8 * 1024], "posted"),
+        *sized("deep queues", "1024 unexpected", "deep_queue", [8 * 1024], "unexpected"),
         *sized("strided", "8 B blocks,", "strided", [KIB, 64 * KIB, MIB], "blocks_of_8"),
         *sized("strided", "128 B blocks,", "strided", [64 * KIB, MIB], "blocks_of_128"),
     ]
@@ -169,17 +182,80 @@ def one_sided() -> list[Row]:
     return rows
 
 
-def essentials(family: str, program: Program) -> list[Row]:
-    rows = [
-        *sized(family, "latency", "latency", [8, 64 * KIB]),
-        *rates(family, "rate", "stream", 8),
-        *sized(family, "allreduce", "allreduce", [8]),
+def drawn_sizes() -> list[int]:
+    """One size from each of twelve equal parts of a logarithmic scale, so none is a round one."""
+    draw = random.Random(1)
+    return [int(2 ** (2 * (part + draw.random()))) for part in range(12)]
+
+
+def applications() -> list[Row]:
+    return [
+        row
+        for name in APPLICATIONS
+        for row in sized("applications", name.replace("_", " "), "application", [0], name)
     ]
-    if program is Program.THREADED:
-        rows += sized(family, "two threads a rank,", "two_threads", [8])
-    return [replace(row, program=program) for row in rows]
 
 
+def harder_cases() -> list[Row]:
+    rows = [
+        *sized("drawn sizes", "latency", "latency", drawn_sizes()),
+        *bandwidths("buffers", "bandwidth", 256 * MIB),
+        *sized("buffers", "misaligned,", "misaligned", [KIB, 64 * KIB, MIB]),
+        *sized("buffers", "cold,", "cold", [4 * KIB, 256 * KIB]),
+        *sized("nested types", "records,", "records", [KIB, 256 * KIB]),
+        *sized("nested types", "a cube's face,", "face", [64 * KIB]),
+        *sized("nested types", "used once, a block of", "indexed_life", [8 * KIB]),
+        *sized("uneven", "allgatherv", "uneven", [64 * KIB], "allgatherv"),
+        *sized("uneven", "alltoallv", "uneven", [64 * KIB], "alltoallv"),
+        *sized("subcommunicators", "allreduce", "split_allreduce", [8, 64 * KIB]),
+        *sized("overlap", "send", "overlap", [16 * KIB, MIB]),
+        *sized("overlap", "allreduce", "overlap", [256 * KIB], "allreduce"),
+    ]
+    for kernel in (
+        *("int_sum", "short_min", "long_prod", "byte_bxor", "bool_land", "float_max"),
+        *("long_double_sum", "complex_prod", "double_maxloc", "own_operation"),
+    ):
+        rows += sized("reductions", f"{kernel.replace('_', ' ')},", kernel, [16 * KIB])
+    return rows + applications()
+
+
+def again(family: str, program: Program, names: Iterable[str]) -> list[Row]:
+    """Rows of other families, in another program."""
+    known = {row.name: row for row in CORE + other_collectives() + one_sided()}
+    return [
+        replace(known[name], family=family, label=name.replace(":", ","), program=program)
+        for name in names
+    ]
+
+
+def crowded(ranks: int) -> list[Row]:
+    rows = [
+        *sized("crowded", "exchange", "exchange", [KIB]),
+        *sized("crowded", "barrier", "barrier", [0]),
+        *sized("crowded", "bcast", "bcast", [64 * KIB]),
+        *sized("crowded", "allreduce", "allreduce", [8, 256 * KIB]),
+        *sized("crowded", "alltoall", "alltoall", [4 * KIB]),
+        *sized("crowded", "allreduce in halves", "split_allreduce", [8]),
+        *sized("crowded", "sample sort", "application", [0], "sample_sort"),
+    ]
+    return [replace(row, label=f"{ranks} ranks, {row.label}", ranks=ranks) for row in rows]
+
+
+ONE_OF_EACH = (
+    "latency: 8 B",
+    "rate: 8 B",
+    "collectives: allreduce 8 B",
+    "bandwidth: 64 KiB",
+    "wildcards: receive 8 B",
+    "deep queues: 1024 posted",
+    "strided: 8 B blocks, 1 KiB",
+    "collectives: alltoall 64 KiB",
+    "communicators: dup",
+    "nonblocking: allreduce 8 B",
+    "persistent: bcast 8 B",
+    "neighbourhood: alltoall 8 B",
+    "one-sided: allocated, put 8 B",
+)
 LAUNCH = Row("launch", "2 ranks", Unit.MILLISECONDS, "launch")
 MEMORY = Row("memory", "an idle rank", Unit.MEGABYTES, "memory")
 
@@ -188,10 +264,17 @@ NODE = [
     *CORE,
     *other_collectives(),
     *one_sided(),
-    *essentials("threads", Program.THREADED),
-    *essentials("standard ABI", Program.STANDARD_ABI),
+    *harder_cases(),
+    *again("threads", Program.THREADED, ONE_OF_EACH),
+    *(
+        replace(row, program=Program.THREADED)
+        for row in sized("threads", "two a rank, latency", "two_threads", [8])
+    ),
+    *again("standard ABI", Program.STANDARD_ABI, ONE_OF_EACH),
+    *again("standard ABI, threads", Program.THREADED_STANDARD_ABI, ONE_OF_EACH[:3]),
     MEMORY,
 ]
+CROWDED = [row for ranks in (3, 8, 16) for row in crowded(ranks)]
 TCP = [
     replace(row, floors=())
     for row in (
@@ -202,6 +285,13 @@ TCP = [
         *sized("tcp", "allreduce", "allreduce", [8, MIB]),
         *sized("tcp", "put", "put", [8, MIB], "allocated"),
         *sized("tcp", "fetch_and_op", "fetch_and_op", [8], "allocated"),
+        *sized("tcp", "exchange", "exchange", [16 * KIB]),
+        *sized("tcp", "8 B blocks,", "strided", [64 * KIB], "blocks_of_8"),
+        *sized("tcp", "bcast", "bcast", [64 * KIB]),
+        *sized("tcp", "alltoall", "alltoall", [64 * KIB]),
+        *sized("tcp", "iallreduce", "allreduce", [8], "nonblocking"),
+        *sized("tcp", "dup", "communicator", [0], "dup"),
+        *sized("tcp", "stencil", "application", [0], "stencil"),
         replace(LAUNCH, family="tcp", label="launch"),
     )
 ]

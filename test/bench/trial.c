@@ -15,14 +15,14 @@
 #include <unistd.h>
 
 enum { PROBE_LINES = 16, PROBE_TRIPS = 16, FEWEST_STEPS = 2, MOST_GROWTH = 16 };
-enum { LONGEST_SECONDS = 40 };
+enum { LONGEST_SECONDS = 40, KEPT_BYTES = 64 << 20 };
 
 struct line {
     _Alignas(128) atomic_long value;
 };
 
 static struct board {
-    struct line arrived[TRIAL_RANKS], next_steps, probe[PROBE_LINES];
+    struct line arrived[TRIAL_MOST_RANKS], next_steps, probe[PROBE_LINES];
 } * board;
 
 static struct {
@@ -32,7 +32,7 @@ static struct {
     void (*settle)(void);
 } timing;
 
-struct trial trial;
+struct trial trial = {.size = TRIAL_RANKS};
 static uint64_t seed;
 
 void trial_require(bool holds, const char *what)
@@ -57,8 +57,8 @@ bool trial_variant_is(const char *name)
 
 double trial_value(int rank, size_t index)
 {
-    uint64_t mixed = (index * TRIAL_RANKS + rank + (seed << 28)) * 0x9e3779b97f4a7c15U;
-    uint64_t bits = 0x3ff0000000000000U | mixed >> 12; /* from 1 to 2 */
+    uint64_t mixed = (index * TRIAL_MOST_RANKS + rank + (seed << 32)) * 0x9e3779b97f4a7c15U;
+    uint64_t bits = 0x3ff0000000000000U | mixed >> 16 << 4; /* from 1 to 2; all sums are exact */
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
@@ -90,8 +90,12 @@ void trial_expect_sum(const void *got, size_t offset, size_t bytes)
     const double *values = got;
     size_t first = offset / sizeof *values;
     bool right = true;
-    for (size_t i = 0; i < bytes / sizeof *values; i++)
-        right &= values[i] == trial_value(0, first + i) + trial_value(1, first + i);
+    for (size_t i = 0; i < bytes / sizeof *values; i++) {
+        double sum = 0;
+        for (int rank = 0; rank < trial.size; rank++)
+            sum += trial_value(rank, first + i);
+        right &= values[i] == sum;
+    }
     trial_require(right, "wrong sum");
 }
 
@@ -117,9 +121,14 @@ void trial_meet_polling(void (*poll)(void))
 {
     static long meetings;
     post(&board->arrived[trial.rank], ++meetings);
-    while (atomic_load(&board->arrived[trial.other].value) < meetings)
-        if (poll)
-            poll();
+    for (int rank = 0; rank < trial.size; rank++) {
+        while (atomic_load(&board->arrived[rank].value) < meetings) {
+            if (poll)
+                poll();
+            if (trial.size > TRIAL_RANKS)
+                sched_yield();
+        }
+    }
 }
 
 void trial_meet(void)
@@ -134,6 +143,8 @@ static double line_ns(void)
     static long trips;
     double sorted[PROBE_LINES];
     trial_meet();
+    if (trial.size > TRIAL_RANKS)
+        return 0;
     for (int line = 0; line < PROBE_LINES; line++) {
         double began = now_ns();
         for (int trip = 0; trip < PROBE_TRIPS; trip++) {
@@ -214,11 +225,13 @@ static long resident_bytes(void)
 
 static void settle_in(const char *folder, int rank, int cpu)
 {
-    trial = (struct trial){.rank = rank, .other = !rank};
+    trial.rank = rank;
+    trial.other = !rank;
     cpu_set_t only;
     CPU_ZERO(&only);
     CPU_SET(cpu, &only);
-    trial_require(sched_setaffinity(0, sizeof only, &only) == 0, "cannot bind to a core");
+    trial_require(trial.size > TRIAL_RANKS || sched_setaffinity(0, sizeof only, &only) == 0,
+                  "cannot bind to a core");
 
     FILE *file = open_in(folder, "board", "r+");
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
@@ -241,6 +254,11 @@ static void obey(char *order, const struct kernel *const *families)
     timing.batches = 0;
     seed++;
     kernel->run();
+    /* A dozen sleeping jobs must not each keep half a gigabyte. */
+    if (trial.bytes > KEPT_BYTES) {
+        madvise(trial.out + KEPT_BYTES, TRIAL_MOST_BYTES - KEPT_BYTES, MADV_DONTNEED);
+        madvise(trial.in + KEPT_BYTES, TRIAL_MOST_BYTES - KEPT_BYTES, MADV_DONTNEED);
+    }
     timing.settle();
     trial_meet();
 }
@@ -252,7 +270,9 @@ void trial_serve(const char *folder, int rank, int cpu, const char *library,
     trial_limit_life();
     settle_in(folder, rank, cpu);
     timing.settle = settle;
-    FILE *orders = open_in(folder, rank == 0 ? "orders0" : "orders1", "r");
+    char name[32];
+    snprintf(name, sizeof name, "orders%d", rank);
+    FILE *orders = open_in(folder, name, "r");
     FILE *answers = open_in(folder, "answers", "w");
     setlinebuf(answers);
     trial_meet();

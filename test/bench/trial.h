@@ -1,4 +1,4 @@
-/* The part of the benchmark that needs no MPI: two processes sleep until the driver names a kernel,
+/* The part of the benchmark that needs no MPI: processes sleep until the driver names a kernel,
  * time it for a few milliseconds, and answer. */
 #ifndef WEFT_BENCH_TRIAL_H
 #define WEFT_BENCH_TRIAL_H
@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { TRIAL_RANKS = 2, TRIAL_MOST_BYTES = 64 << 20 };
+enum { TRIAL_RANKS = 2, TRIAL_MOST_RANKS = 16, TRIAL_MOST_BYTES = 256 << 20 };
 
 /* A kernel sets up, repeats its work `while (trial_step())`, and checks what it received. */
 struct kernel {
@@ -15,6 +15,7 @@ struct kernel {
 };
 
 struct trial {
+    int size; /* TRIAL_RANKS, unless it is set to more before serving: then no rank is bound */
     int rank, other;
     const char *variant;
     size_t bytes;
@@ -51,7 +52,7 @@ void trial_meet_polling(void (*poll)(void));
 double trial_value(int rank, size_t index);
 void trial_fill(void *memory, size_t bytes);
 
-/* These end the process unless `got` holds a rank's stream, or the sum of both, from `offset` on.
+/* These end the process unless `got` holds a rank's stream, or the sum of all, from `offset` on.
  */
 void trial_expect(const void *got, int rank, size_t offset, size_t bytes);
 void trial_expect_sum(const void *got, size_t offset, size_t bytes);
