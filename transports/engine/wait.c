@@ -42,23 +42,44 @@ static inline void relax(void)
 /* Above 0 while yields have lately let something else run here: another job, or other threads. */
 static unsigned competition;
 
+/* A process that never yields keeps the CPU for a whole time slice, whereas a sleeper that is woken
+ * gets it back at once. So after two such yields close together, this rank sleeps for a while. */
+static uint64_t hogged_ns, shun_yields_until_ns;
+
 static bool spinning_pays(void)
 {
     return !weft_node.crowded && competition == 0 && !(weft_threaded && weft_lock_is_wanted());
 }
 
+static void learn_from_yield(uint64_t before, uint64_t after)
+{
+    enum {
+        SWITCH_NS = 1500,
+        MEMORY = 16,
+        SLICE_NS = 700000,
+        CLOSE_NS = 20000000,
+        SHUN_NS = 200000000
+    };
+    if (after - before > SLICE_NS) {
+        if (before - hogged_ns < CLOSE_NS)
+            shun_yields_until_ns = after + SHUN_NS;
+        hogged_ns = after;
+        competition = 0;
+    } else if (after - before > SWITCH_NS) {
+        competition = MEMORY;
+    } else if (competition > 0) {
+        competition--;
+    }
+}
+
 static void yield(void)
 {
-    enum { SWITCH_NS = 1500, MEMORY = 16 };
     unsigned depth = weft_lock_drop();
     uint64_t before = weft_node.crowded ? 0 : weft_now_ns();
     sched_yield();
-    bool switched = !weft_node.crowded && weft_now_ns() - before > SWITCH_NS;
+    uint64_t after = weft_node.crowded ? 0 : weft_now_ns();
     weft_lock_retake(depth);
-    if (switched)
-        competition = MEMORY;
-    else if (competition > 0)
-        competition--;
+    learn_from_yield(before, after);
 }
 
 static bool is_done(void *op)
@@ -107,7 +128,8 @@ __attribute__((noinline)) static void rest(struct idleness *idle, bool (*ready)(
     uint64_t waited = now - idle->since_ns;
     if (spins && waited < SPIN_NS)
         relax();
-    else if (waited > (weft_node.crowded ? CROWDED_YIELD_NS : YIELD_NS))
+    else if (now < shun_yields_until_ns ||
+             waited > (weft_node.crowded ? CROWDED_YIELD_NS : YIELD_NS))
         nap(idle, ready, argument);
     else if (idle->rounds % YIELDS_PER_WATCH != 0 || !weft_watches_poll())
         yield();
