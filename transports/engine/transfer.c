@@ -7,6 +7,10 @@
 #include "transports/engine/stripe.h"
 
 #include <stdlib.h>
+#include <unistd.h>
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
 
 /* By id. An entry whose op is NULL is free, and its remote_id names the next free one. */
 static struct weft_transfer **table;
@@ -167,6 +171,31 @@ static void sender_moved(struct weft_transfer *transfer, size_t offset, size_t b
     transfer->moved_by_sender += bytes;
 }
 
+/* A message too long for the cache is written past it, which saves evicting the frames to come. */
+static void store_data(const struct weft_transfer *transfer, size_t offset, const char *data,
+                       size_t bytes)
+{
+    const struct weft_buffer *to = &transfer->op->buffer;
+#if defined(__x86_64__)
+    /* Virtual machines report the last level for the whole socket, so scale the second. */
+    static long cache_bytes;
+    if (cache_bytes == 0)
+        cache_bytes = 32 * sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (!to->layout && cache_bytes > 0 && transfer->bytes >= (size_t)cache_bytes && bytes > 64) {
+        size_t head = -((uintptr_t)to->base + offset) % 64;
+        size_t done = head + (bytes - head) / 64 * 64;
+        char *out = (char *)to->base + offset;
+        memcpy(out, data, head);
+        for (size_t at = head; at < done; at += sizeof(__m128i))
+            _mm_stream_si128((void *)(out + at), _mm_loadu_si128((const void *)(data + at)));
+        memcpy(out + done, data + done, bytes - done);
+        _mm_sfence();
+        return;
+    }
+#endif
+    weft_payload_read(to, offset, data, bytes);
+}
+
 void weft_transfer_frame(struct weft_peer *peer, const struct weft_frame *frame, size_t rest)
 {
     unsigned kind = weft_frame_kind(frame);
@@ -181,7 +210,7 @@ void weft_transfer_frame(struct weft_peer *peer, const struct weft_frame *frame,
     weft_transfer_hold(transfer);
     if (kind == WEFT_FRAME_DATA) {
         sender_moved(transfer, first, rest);
-        weft_payload_read(&transfer->op->buffer, first, frame + 1, rest);
+        store_data(transfer, first, (const char *)(frame + 1), rest);
     } else if (kind == WEFT_FRAME_ASK && rest == sizeof(struct weft_accept_body)) {
         weft_transfer_accepted(transfer, (const void *)(frame + 1));
         weft_transfer_stream(transfer, first, le64toh(frame->second));
