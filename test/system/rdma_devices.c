@@ -141,6 +141,7 @@ FULL_TEST(rdma_devices, faults_on_siw)
          "step replaced " PAIR "pinned_memory replaced\n"
          "step late " PAIR "late_peer listener 25\n"
          "step limit " PAIR "--report prlimit -l262144 fabric_check pairs 200000\n"
+         "for node in node0 node1; do ssh $node 'echo 4 >/proc/sys/net/ipv4/tcp_retries2'; done\n"
          "step cut " PAIR "traffic 1 1 \"$(cut rail1)\"");
     passed("replaced");
     CHECK_STR(passed("late").err, "");
