@@ -67,8 +67,8 @@ def parse() -> argparse.Namespace:
     add("--mode", choices=[*MODES, "all"], default="node", help="default: node")
     add("--peers", type=peer_names, default=list(PEERS), help=f"some of {','.join(PEERS)}; or none")
     add("--weft", type=Path, action="append", help="its prefix (build/prefix); repeat to compare")
-    add("--rounds", type=positive, help="samples behind each median (5; 9 with no pattern)")
-    add("--launches", type=positive, help="jobs to spread them over (1; 3 with no pattern)")
+    add("--rounds", type=positive, help="samples behind each median")
+    add("--launches", type=positive, help="jobs to spread them over")
     add("--line-ns", type=span, default=(0, math.inf), metavar="LOW-HIGH", help="core distance")
     add("--configurations", action="store_true", help="show each configuration of each peer")
     add("--list", action="store_true", help="only name the rows")
@@ -104,8 +104,10 @@ def setups_of(mode: str, options: argparse.Namespace) -> list[Setup]:
     if mode in ("sweep", "growth"):
         return setups[:1]
     for name in options.peers:
-        if (mode, name) != ("suites", "openmpi"):
-            setups += libraries.peer(name, mode == "tcp")[: 1 if mode == "crowded" else None]
+        if mode == "crowded":
+            setups += libraries.peer(name, False)[:1] if name in libraries.CROWDED else []
+        elif (mode, name) != ("suites", "openmpi"):
+            setups += libraries.peer(name, mode == "tcp")
     return [*setups, libraries.floor()] if mode == "node" else setups
 
 
@@ -122,7 +124,7 @@ def results_of(
 ) -> Iterator[Result]:
     thorough = not options.patterns and mode in ("node", "tcp")
     plan = Plan(
-        rounds=options.rounds or (9 if thorough else 5),
+        rounds=options.rounds or (7 if thorough else {"suites": 3, "sweep": 9}.get(mode, 5)),
         launches=options.launches or (3 if thorough else 1),
         sample_ns={"tcp": 8e6, "crowded": 10e6, "rails": 60e6, "sweep": 1e6}.get(mode, 2e6),
         lines_ns=options.line_ns,
@@ -191,9 +193,9 @@ def main() -> int:
     for mode in modes:
         results[mode], found = run(mode, options)
         versions |= found
+        if options.publish:  # after each mode, so that a failure in a later one loses nothing
+            report.publish(results, versions)
     everything = [result for mode in modes for result in results[mode]]
     if report.ratios(everything):
         print(f"\n{report.summary(everything)}")
-    if options.publish:
-        report.publish(results, versions)
     return int(any(set(result.failures) - {FLOOR, *PEERS.values()} for result in everything))

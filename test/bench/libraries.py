@@ -68,12 +68,10 @@ ON_ONE_NODE: Mapping[str, Mapping[str, Settings]] = {
         "shm-avx2": {"I_MPI_FABRICS": "shm", "I_MPI_SHM": "bdw_avx2"},
     },
 }
-# With more ranks than cores, each peer is told to give up its core while it waits.
-CH4_YIELDING = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "10"}
+# With more ranks than cores, a peer is told to give up its core while it waits. MPICH and MVAPICH
+# take milliseconds for a barrier even so, and are left out.
 CROWDED: Mapping[str, Settings] = {
     "openmpi": {"OMPI_MCA_mpi_yield_when_idle": "1"},
-    "mpich": CH4_YIELDING,
-    "mvapich": CH4_YIELDING,
     "intel": {"I_MPI_PIN": "0", "I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"},
 }
 OVER_TCP: Mapping[str, Mapping[str, Settings]] = {

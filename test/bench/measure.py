@@ -2,6 +2,7 @@
 
 import random
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from rows import MIB, Program, Row
 SAME_DISTANCE = 1.6  # the widest ratio between line times that count as one placement of the cores
 HOPELESS = 1.4  # a configuration this much slower than another of its peer is sampled no more
 MOST_TRIES = 4  # rounds that may be run for each that is wanted
+ROW_SECONDS = 10  # after which a row makes do with the samples that it has, in this launch
 
 Takers = dict[str, tuple[str, Callable[[], Sample]]]  # by configuration: column, sampler
 
@@ -95,9 +97,11 @@ class Contest:
         """Takes rounds, each in a new order, until every entrant has `wanted` samples to compare."""
         for name, (column, _) in takers.items():
             self.entrants.setdefault(name, Entrant(column))
+        deadline = time.monotonic() + ROW_SECONDS
         for _ in range(most_rounds):
             kept = self.comparable()
-            if all(len(samples) >= wanted for samples in kept.values()):
+            enough = wanted if time.monotonic() < deadline else 1
+            if all(len(samples) >= enough for samples in kept.values()):
                 return
             for name in random.sample(list(kept), len(kept)):
                 try:
