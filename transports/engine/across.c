@@ -266,21 +266,20 @@ static void finish(struct weft_across *across, struct reading *reading)
     free(reading);
 }
 
-/* Readings are shared and finished in order, as many at a time as there are counters. */
+/* Readings are shared ahead, as many as there are counters, so that the sender never waits. This
+ * rank works on the oldest alone: work on a later one would falsify the costs of both. */
 static void advance(struct weft_task *task)
 {
     struct weft_across *across = weft_container_of(task, struct weft_across, task);
-    bool worked = false;
     struct weft_list *at = across->readings.next;
     for (int n = 0; n < WEFT_NODE_COUNTERS && at != &across->readings; n++, at = at->next) {
         struct reading *reading = weft_container_of(at, struct reading, queue);
         if (!reading->counter)
             share(across, reading);
-        if (!worked && (reading->way == SPLIT || (n == 0 && sender_is_silent(across, reading))))
-            worked = read_chunk(reading);
     }
 
     struct reading *oldest = weft_container_of(across->readings.next, struct reading, queue);
+    bool worked = (oldest->way == SPLIT || sender_is_silent(across, oldest)) && read_chunk(oldest);
     bool is_last = oldest->queue.next == &across->readings;
     if (oldest->transfer->moved == oldest->transfer->bytes) {
         finish(across, oldest);
