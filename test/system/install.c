@@ -26,14 +26,14 @@ TEST(install, cmake_finds_it)
     check_build("cmake .; cmake --build .");
 }
 
-TEST(install, meson_finds_it)
+FULL_TEST(install, meson_finds_it)
 {
     write_file("meson.build", "project('ring', 'c')\n"
                               "executable('ring', 'ring.c', dependencies: dependency('mpi'))\n");
     check_build("meson setup build; ninja -C build; cp build/ring .");
 }
 
-TEST(install, autoconf_finds_it)
+FULL_TEST(install, autoconf_finds_it)
 {
     write_file("configure.ac",
                "AC_INIT([ring], [1])\nAC_PROG_CC\nAX_MPI([], [AC_MSG_ERROR([no MPI])])\n"
@@ -73,7 +73,7 @@ TEST(install, man_pages_and_completion_know_every_option)
     CHECK_STR(result.err, "");
 }
 
-TEST(install, ranks_run_under_gdb_and_valgrind)
+FULL_TEST(install, ranks_run_under_gdb_and_valgrind)
 {
     if (run(20, "ldd $TEST_PREFIX/lib/libmpi.so | grep 'san\\.so'").status == 0)
         SKIP("a sanitized library runs under neither");
