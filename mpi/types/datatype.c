@@ -37,8 +37,9 @@ struct weft_recipe *weft_recipe_create(int combiner, const struct weft_argument 
     MPI_Count *next = recipe->storage;
     for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
         recipe->arguments[i] = (struct weft_argument){arguments[i].width, arguments[i].count, next};
-        for (MPI_Count j = 0; j < arguments[i].count; j++)
-            *next++ = value_of(&arguments[i], j);
+        const struct weft_argument argument = arguments[i];
+        for (MPI_Count j = 0; j < argument.count; j++)
+            *next++ = value_of(&argument, j);
     }
     recipe->combiner = combiner;
     recipe->type_count = 0;

@@ -35,26 +35,11 @@ static void extend(ptrdiff_t *bound, bool *sticky, ptrdiff_t next, bool next_sti
     *sticky |= next_sticky;
 }
 
-/* Adds `count` blocks, `stride` bytes apart from `offset` on, each of `length` parts. */
-static bool add(struct shape *shape, wide offset, MPI_Count count, wide stride, MPI_Count length,
-                const struct weft_datatype *part)
+/* Counts in so many parts, of which the outermost start at `low` and `high`. */
+static bool account(struct shape *shape, wide low, wide high, wide copies,
+                    const struct weft_datatype *part)
 {
-    if (!weft_check_count(count) ||
-        !weft_require(length >= 0, MPI_ERR_ARG, "the block length %lld is negative.",
-                      (long long)length))
-        return false;
-    if (count == 0 || length == 0 || (part->size == 0 && !part->sticky_lb && !part->sticky_ub))
-        return true;
-
     struct weft_datatype *type = shape->type;
-    if (count == 1)
-        stride = 0;
-    wide copies = (wide)count * length, along = (wide)(length - 1) * part->extent;
-    if (!check_fits(offset) || !check_fits(stride) || !check_fits(copies) || !check_fits(along))
-        return false;
-    wide across = (count - 1) * stride;
-    wide low = offset + (across < 0 ? across : 0) + (along < 0 ? along : 0);
-    wide high = offset + (across > 0 ? across : 0) + (along > 0 ? along : 0);
     wide lb = low + part->lb, ub = high + part->lb + part->extent;
     wide true_lb = low + part->true_lb, true_ub = high + part->true_lb + part->true_extent;
     if (!check_fits(lb) || !check_fits(ub) || !check_fits(true_lb) || !check_fits(true_ub) ||
@@ -80,7 +65,31 @@ static bool add(struct shape *shape, wide offset, MPI_Count count, wide stride, 
     type->alignment = weft_max(type->alignment, part->alignment);
     if (part->unportable != NULL)
         type->unportable = part->unportable;
-    weft_layout_append(&type->layout, (ptrdiff_t)offset, (size_t)count, (ptrdiff_t)stride,
+    return true;
+}
+
+/* Adds `count` blocks, `stride` bytes apart from `offset` on, each of `length` parts. */
+static bool add(struct shape *shape, wide offset, MPI_Count count, wide stride, MPI_Count length,
+                const struct weft_datatype *part)
+{
+    if (!weft_check_count(count) ||
+        !weft_require(length >= 0, MPI_ERR_ARG, "the block length %lld is negative.",
+                      (long long)length))
+        return false;
+    if (count == 0 || length == 0 || (part->size == 0 && !part->sticky_lb && !part->sticky_ub))
+        return true;
+
+    if (count == 1)
+        stride = 0;
+    wide copies = (wide)count * length, along = (wide)(length - 1) * part->extent;
+    if (!check_fits(offset) || !check_fits(stride) || !check_fits(copies) || !check_fits(along))
+        return false;
+    wide across = (count - 1) * stride;
+    wide low = offset + (across < 0 ? across : 0) + (along < 0 ? along : 0);
+    wide high = offset + (across > 0 ? across : 0) + (along > 0 ? along : 0);
+    if (!account(shape, low, high, copies, part))
+        return false;
+    weft_layout_append(&shape->type->layout, (ptrdiff_t)offset, (size_t)count, (ptrdiff_t)stride,
                        (size_t)length, part->layout);
     return true;
 }
@@ -105,10 +114,40 @@ static void finish(const struct shape *shape)
                                       type->extent == (ptrdiff_t)type->size);
 }
 
+/* Long lists of one dense type are often made for a single message, so they get a short loop. The
+ * outermost blocks give the bounds. Returns false, having done nothing, for any other list. */
+static bool add_dense_list(struct shape *shape, const struct weft_recipe *recipe, ptrdiff_t unit)
+{
+    const struct weft_datatype *part = recipe->types[0];
+    const MPI_Count *lengths = weft_recipe_array(recipe, 1), *places = weft_recipe_array(recipe, 2);
+    size_t count = (size_t)weft_recipe_number(recipe, 0), step = recipe->arguments[1].count > 1;
+    if (recipe->type_count > 1 || !part->dense || part->size - 1 > UINT16_MAX || count > INT32_MAX)
+        return false;
+    ptrdiff_t low = PTRDIFF_MAX, high = PTRDIFF_MIN, copies = 0;
+    for (size_t i = 0; i < count; i++) {
+        MPI_Count length = lengths[i * step];
+        if (length <= 0 || length > INT32_MAX || places[i] != (int32_t)places[i])
+            return false;
+        ptrdiff_t first = places[i] * unit, last = first + (length - 1) * part->extent;
+        low = first < low ? first : low;
+        high = last > high ? last : high;
+        copies += length;
+    }
+    if (!account(shape, low, high, copies, part))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        weft_layout_append_bytes(&shape->type->layout, places[i] * unit + part->true_lb,
+                                 (size_t)lengths[i * step] * part->size);
+    return true;
+}
+
 /* The indexed constructors and struct: count, length or lengths, displacements. */
 static bool add_listed(struct shape *shape, const struct weft_recipe *recipe, bool in_bytes)
 {
     const MPI_Count *lengths = weft_recipe_array(recipe, 1), *places = weft_recipe_array(recipe, 2);
+    if (weft_recipe_number(recipe, 0) > 0 &&
+        add_dense_list(shape, recipe, in_bytes ? 1 : recipe->types[0]->extent))
+        return true;
     for (MPI_Count i = 0; i < weft_recipe_number(recipe, 0); i++) {
         const struct weft_datatype *part = recipe->types[recipe->type_count > 1 ? i : 0];
         if (!add(shape, (wide)places[i] * (in_bytes ? 1 : part->extent), 1, 0,

@@ -21,7 +21,7 @@ void weft_layout_release(struct weft_layout *layout)
 {
     if (layout == NULL || --layout->references > 0)
         return;
-    for (size_t i = 0; i < layout->run_count; i++)
+    for (size_t i = 0; !layout->flat && i < layout->run_count; i++)
         weft_layout_release(layout->runs[i].inner);
     free(layout->places);
     free(layout->serial);
@@ -39,7 +39,7 @@ void weft_layout_push(struct weft_layout **building, struct weft_run run)
 {
     struct weft_layout *layout = *building;
     if (layout->run_count == layout->capacity) {
-        layout->capacity *= 2;
+        layout->capacity *= 4;
         layout = weft_realloc(layout, 1, sizeof *layout + layout->capacity * sizeof run);
     }
     layout->runs[layout->run_count++] = run;
@@ -146,6 +146,12 @@ void weft_layout_append(struct weft_layout **building, ptrdiff_t offset, size_t 
     }
 }
 
+__attribute__((flatten)) void weft_layout_append_bytes(struct weft_layout **building,
+                                                       ptrdiff_t offset, size_t bytes)
+{
+    add(building, (struct weft_run){.offset = offset, .count = 1, .block = bytes});
+}
+
 /* Counts a run into its layout's size and bounds; false if they overflow. */
 static bool measure(struct weft_layout *layout, struct weft_run *run)
 {
@@ -186,7 +192,8 @@ static void tabulate(struct weft_layout *layout)
         return;
     size_t grain = layout->runs[0].block;
     for (const struct weft_run *run = layout->runs; run < end; run++)
-        grain = run->block == grain ? grain : common_divisor(run->block, grain);
+        if ((grain | run->block) & (grain - 1)) /* which spares powers of two the division */
+            grain = common_divisor(run->block, grain);
     if (layout->bytes / grain > MOST_GRAINS_A_RUN * layout->run_count)
         return;
 
@@ -207,6 +214,7 @@ struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t e
     layout->flat = layout->ascends = true;
     for (size_t i = 0; i < layout->run_count; i++) {
         if (!measure(layout, &layout->runs[i])) {
+            layout->flat = false;
             weft_layout_release(layout);
             return NULL;
         }

@@ -14,6 +14,9 @@ struct weft_layout *weft_layout_begin(void);
 void weft_layout_append(struct weft_layout **building, ptrdiff_t offset, size_t count,
                         ptrdiff_t stride, size_t length, struct weft_layout *part);
 
+/* Appends contiguous bytes, at least one, that need no conversion. */
+void weft_layout_append_bytes(struct weft_layout **building, ptrdiff_t offset, size_t bytes);
+
 /* Returns the first reference, or NULL if the bounds overflow. */
 struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t extent);
 
