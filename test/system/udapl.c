@@ -97,7 +97,7 @@ TEST(udapl, two_nodes)
          "LD_LIBRARY_PATH=$TEST_BIN/awkward_dat step awkward " TWO_NODES
          " -n 4 -ppn 2 fabric_check late\n"
          "export WEFT_DAT_PROVIDERS=node1:ofa-v2-scm-rail0,ofa-v2-cma-rail0,ofa-v2-scm-rail0\n"
-         "step named " TWO_NODES " fabric_check remap\n"
+         "step named " TWO_NODES " env LD_DEBUG=files LD_DEBUG_OUTPUT=loaded fabric_check remap\n"
          "unset WEFT_DAT_PROVIDERS; export DAT_OVERRIDE=$PWD/site.conf\n"
          "rename node0 ibd0; rename node1 ibd2\n"
          "step renamed " TWO_NODES " $TEST_BIN/conformance --light 'p2p_data*'");
@@ -110,6 +110,9 @@ TEST(udapl, two_nodes)
     CHECK_STR(outcome.err, "");
     CHECK_CONTAINS(run_ok(5, "cat dat.log").out, "listening on");
     CHECK_STR(passed("named").out, "remap ok on 2 ranks\n");
+    const char *loaded = run_ok(5, "grep -h 'libdaplo.*link map' loaded.*").out;
+    CHECK_CONTAINS(loaded, "generating");
+    CHECK_LACKS(loaded, "destroying");
     passed("renamed");
 }
 

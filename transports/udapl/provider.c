@@ -79,6 +79,14 @@ static void describe(struct weft_udapl_provider *provider, const DAT_IA_ATTR *ad
     weft_rail_allowed(rail);
 }
 
+/* Closing a provider unloads its library, whose thread has been told to end but is not joined. */
+static void keep_library_loaded(const DAT_PROVIDER_ATTR *details)
+{
+    Dl_info library;
+    if (dladdr(details->provider_specific_attr, &library))
+        (void)dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 weft_status weft_udapl_open(DAT_PROVIDER_INFO *entry, struct weft_udapl_provider *provider)
 {
     *provider = (struct weft_udapl_provider){.doorbell.fd = -1};
@@ -99,6 +107,7 @@ weft_status weft_udapl_open(DAT_PROVIDER_INFO *entry, struct weft_udapl_provider
     DAT_PROVIDER_ATTR details = {0};
     status = WEFT_DAT_TRY(dat_ia_query, provider->adapter, NULL, DAT_IA_FIELD_ALL, &adapter,
                           DAT_PROVIDER_FIELD_ALL, &details);
+    keep_library_loaded(&details);
     if (status == WEFT_OK)
         describe(provider, &adapter, &details);
     else
