@@ -10,9 +10,11 @@
 #include <endian.h>
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     RETRY_MS = 250,
+    CLOSING_MS = 3000, /* spent in full only on a dead rail */
     REFUSALS = 4,
     CROSSINGS = 240,
     /* A request that takes this long to fail was not refused: the peer may be computing. */
@@ -246,9 +248,18 @@ static const char *describe_ending(DAT_EVENT_NUMBER event)
     }
 }
 
-static void connection_changed(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA *data)
+static struct weft_udapl_link *note_event(DAT_EVENT_NUMBER event,
+                                          const DAT_CONNECTION_EVENT_DATA *data)
 {
     struct weft_udapl_link *link = weft_udapl_link_of(data->ep_handle);
+    if (link && event != DAT_CONNECTION_EVENT_ESTABLISHED)
+        link->ended = true;
+    return link;
+}
+
+static void connection_changed(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA *data)
+{
+    struct weft_udapl_link *link = note_event(event, data);
     if (!link || link->stopped || link->failure)
         return;
     struct route *route = link->owner;
@@ -326,9 +337,22 @@ static weft_status adopt(struct weft_udapl_provider *provider)
     return WEFT_OK;
 }
 
+/* A provider that is closed sooner frees what its thread is about to use. */
+static void await_disconnects(void)
+{
+    for (int waited_ms = 0; waited_ms < CLOSING_MS && !weft_udapl_links_have_ended(); waited_ms++) {
+        usleep(1000);
+        DAT_EVENT event;
+        for (int i = 0; i < own.count; i++)
+            while (weft_dat.dat_evd_dequeue(providers[i]->connections, &event) == DAT_SUCCESS)
+                note_event(event.event_number, &event.event_data.connect_event_data);
+    }
+}
+
 static void close_path(void)
 {
     weft_udapl_links_disconnect();
+    await_disconnects();
     while (own.count > 0) {
         weft_udapl_close(providers[--own.count]);
         free(providers[own.count]);

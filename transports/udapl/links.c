@@ -224,7 +224,8 @@ static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
     return WEFT_OK;
 }
 
-/* The endpoint stays until the end: its provider reads it for completions that are still queued. */
+/* The endpoint stays until the end: its provider reads it for completions that are still queued.
+ * Either kind of disconnect stops it at once; the abrupt kind also races the provider's thread. */
 static void stop(struct weft_link *base)
 {
     struct weft_udapl_link *link = link_of(base);
@@ -233,7 +234,7 @@ static void stop(struct weft_link *base)
     link->stopped = true;
     link->established = false;
     links_need_care = true;
-    weft_dat.dat_ep_disconnect(link->endpoint, DAT_CLOSE_ABRUPT_FLAG);
+    weft_dat.dat_ep_disconnect(link->endpoint, DAT_CLOSE_GRACEFUL_FLAG);
 }
 
 static const struct weft_link_ops link_ops = {.reserve = reserve,
@@ -507,6 +508,14 @@ void weft_udapl_links_disconnect(void)
     for (struct weft_list *each = links.next; each != &links; each = each->next)
         if (link_at(each)->established)
             weft_dat.dat_ep_disconnect(link_at(each)->endpoint, DAT_CLOSE_GRACEFUL_FLAG);
+}
+
+bool weft_udapl_links_have_ended(void)
+{
+    for (struct weft_list *each = links.next; each != &links; each = each->next)
+        if (link_at(each)->up && !link_at(each)->ended)
+            return false;
+    return true;
 }
 
 void weft_udapl_links_free(void)

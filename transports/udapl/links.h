@@ -14,6 +14,7 @@ struct weft_udapl_link {
     bool established; /* the provider takes sends */
     bool up;          /* the engine has the link */
     bool stopped;
+    bool ended;                         /* the provider has reported the connection's end */
     char *failure;                      /* why it is about to be stopped */
     struct weft_udapl_buffers *buffers; /* NULL until it receives */
 
@@ -42,8 +43,9 @@ bool weft_udapl_links_progress(void);
 void weft_udapl_links_arm(bool sleeping);
 bool weft_udapl_links_idle(void);
 
-/* Come before and after the closing of the providers. */
+/* In this order; the providers close before the last. */
 void weft_udapl_links_disconnect(void);
+bool weft_udapl_links_have_ended(void);
 void weft_udapl_links_free(void);
 
 #endif
