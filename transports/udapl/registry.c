@@ -126,10 +126,18 @@ static bool try_entries(struct attempt *attempts, size_t count, bool last_resort
     return any;
 }
 
-/* A stock registry has dozens of entries, so those that failed alike share a line. */
+/* A stock registry has dozens of entries, so those that failed alike share a line, after the
+ * remedy. */
 static weft_status fail_for_none(const struct attempt *attempts, size_t count, const char *host)
 {
-    weft_fail(WEFT_FAILED, "no uDAPL provider opens on %s.", host);
+    weft_fail(WEFT_FAILED,
+              "no uDAPL provider opens on %s.\n%s %s. It needs an entry that names an active port "
+              "of this host (see ibv_devinfo) or an interface on one (see 'ip address'), such as\n"
+              "  ofa-v2-ib0 u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"ib0 0\" \"\"\n"
+              "DAT_OVERRIDE can name another file, and WEFT_DAT_PROVIDERS chooses among its "
+              "entries.%s",
+              host, count ? "The registry is" : "No provider is listed in", registry_file(),
+              count ? " These were tried:" : "");
     for (size_t first = 0; first < count; first++) {
         const char *failure = attempts[first].failure;
         size_t alike = 0;
@@ -142,14 +150,7 @@ static weft_status fail_for_none(const struct attempt *attempts, size_t count, c
             if (strcmp(attempts[alike].failure, failure) == 0)
                 weft_fail(WEFT_FAILED, "%s %s", weft_reason(), attempts[alike].entry.ia_name);
     }
-    return weft_fail(WEFT_FAILED,
-                     "%s\n%s %s. It needs an entry that names an active port of this host "
-                     "(see ibv_devinfo) or an interface on one (see 'ip address'), such as\n"
-                     "  ofa-v2-ib0 u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"ib0 0\" "
-                     "\"\"\nDAT_OVERRIDE can name another file, and WEFT_DAT_PROVIDERS chooses "
-                     "among its entries.",
-                     weft_reason(), count ? "The registry is" : "No provider is listed in",
-                     registry_file());
+    return WEFT_FAILED;
 }
 
 weft_status weft_udapl_open_all(weft_status (*take)(struct weft_udapl_provider *provider))
