@@ -4,8 +4,6 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
-#include "mpi/calls.def"
-
 #include <limits.h>
 #include <stdlib.h>
 

@@ -1,7 +1,5 @@
-/* How an entry point is declared and defined. Each folder lists its calls in a calls.def, one a
- * line, which its sources include and from which mpi.h is made:
- *
- *     WEFT_CALL(int, MPI_Comm_rank, (MPI_Comm comm, int *rank))
+/* How an entry point is defined. The build reads the prototypes of mpi.h and the Fortran bindings
+ * from these definitions, so parameters have names that suit C++ and mpi/fortran/generate.awk.
  *
  *     WEFT_API(MPI_Comm_rank, MPI_Comm comm, int *rank)
  *     {
@@ -25,14 +23,11 @@
     __attribute__((visibility("default"))) type P##name parameters;
 
 /* Begins the definition of PMPI_x, and makes MPI_x its weak alias. */
-#define WEFT_API_RETURNING(type, name, ...)                                                        \
-    extern __typeof__(P##name) name                                                                \
-        __attribute__((weak, alias("P" #name), visibility("default")));                            \
-    type P##name(__VA_ARGS__)
-#define WEFT_API(name, ...)                                                                        \
-    extern __typeof__(P##name) name                                                                \
-        __attribute__((weak, alias("P" #name), visibility("default")));                            \
-    int P##name(__VA_ARGS__)
+#define WEFT_API(name, ...) WEFT_API_RETURNING(int, name, (__VA_ARGS__))
+#define WEFT_API_RETURNING(type, name, parameters)                                                 \
+    WEFT_CALL(type, name, parameters)                                                              \
+    __attribute__((weak, alias("P" #name), visibility("default"))) type name parameters;           \
+    type P##name parameters
 
 /* Opens an entry point: names the call for messages, and holds the lock until it returns. */
 #define WEFT_ENTER                                                                                 \

@@ -4,8 +4,6 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
-#include "mpi/calls.def"
-
 #include <stdlib.h>
 
 #ifndef MPI_ABI
@@ -68,12 +66,12 @@ WEFT_API(MPI_Get_processor_name, char *name, int *length)
     return weft_answer_text(NULL, name, length, MPI_MAX_PROCESSOR_NAME, weft_job.host);
 }
 
-WEFT_API_RETURNING(double, MPI_Wtime, void)
+WEFT_API_RETURNING(double, MPI_Wtime, (void))
 {
     return (double)(int64_t)weft_now_ns() * 1e-9;
 }
 
-WEFT_API_RETURNING(double, MPI_Wtick, void)
+WEFT_API_RETURNING(double, MPI_Wtick, (void))
 {
     struct timespec tick;
     clock_getres(CLOCK_MONOTONIC, &tick);

@@ -2,8 +2,6 @@
 #include "mpi/error.h"
 #include "runtime/memory.h"
 
-#include "mpi/calls.def"
-
 #include <stdlib.h>
 
 typedef void handler_function(void *handle, int *code, ...);

@@ -3,8 +3,6 @@
 
 #include "runtime/memory.h"
 
-#include "mpi/calls.def"
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -201,12 +199,12 @@ static int class_of_code(int code)
     return entry ? entry->class : code;
 }
 
-WEFT_API(MPI_Error_class, int code, int *class)
+WEFT_API(MPI_Error_class, int code, int *error_class)
 {
     WEFT_ENTER;
     if (!check_code(code))
         return weft_raise(NULL);
-    return weft_answer(NULL, class, "errorclass", class_of_code(code));
+    return weft_answer(NULL, error_class, "errorclass", class_of_code(code));
 }
 
 WEFT_API(MPI_Error_string, int code, char *string, int *length)
@@ -233,20 +231,20 @@ static int add_code(int class, int *code)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Add_error_class, int *class)
+WEFT_API(MPI_Add_error_class, int *error_class)
 {
     WEFT_ENTER;
-    return add_code(weft_last_used_code + 1, class);
+    return add_code(weft_last_used_code + 1, error_class);
 }
 
-WEFT_API(MPI_Add_error_code, int class, int *code)
+WEFT_API(MPI_Add_error_code, int error_class, int *code)
 {
     WEFT_ENTER;
-    if (!weft_require(class != MPI_SUCCESS && weft_error_text(class) != NULL &&
-                          class_of_code(class) == class,
-                      MPI_ERR_ARG, "%d is no error class.", class))
+    if (!weft_require(error_class != MPI_SUCCESS && weft_error_text(error_class) != NULL &&
+                          class_of_code(error_class) == error_class,
+                      MPI_ERR_ARG, "%d is no error class.", error_class))
         return weft_raise(NULL);
-    return add_code(class, code);
+    return add_code(error_class, code);
 }
 
 WEFT_API(MPI_Add_error_string, int code, const char *string)
@@ -297,8 +295,8 @@ WEFT_API(MPI_Remove_error_code, int code)
     return remove_code(code, false);
 }
 
-WEFT_API(MPI_Remove_error_class, int class)
+WEFT_API(MPI_Remove_error_class, int error_class)
 {
     WEFT_ENTER;
-    return remove_code(class, true);
+    return remove_code(error_class, true);
 }

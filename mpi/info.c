@@ -4,8 +4,6 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
-#include "mpi/calls.def"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,8 +4,6 @@
 #include "mpi/p2p/request.h"
 #include "transports/engine/engine.h"
 
-#include "mpi/calls.def"
-
 #include <pthread.h>
 #include <stdatomic.h>
 

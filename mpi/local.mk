@@ -10,21 +10,31 @@ mpi_sources += mpi/types/constructors.c mpi/types/datatype.c mpi/types/datatype.
 mpi_sources += mpi/io/access.c mpi/io/agree.c mpi/io/file.c mpi/io/file.h mpi/io/merge.c \
     mpi/io/posix.c mpi/io/shared.c mpi/io/view.c
 
-mpi_header_parts = mpi/include/constants.h mpi/include/types.h mpi/calls.def mpi/types/calls.def \
-    mpi/comm/calls.def mpi/p2p/calls.def mpi/coll/calls.def mpi/rma/calls.def mpi/io/calls.def
-mpi_header_inputs = mpi/include/mpi.h.in mpi/include/join.awk $(mpi_header_parts)
-EXTRA_DIST += $(mpi_header_inputs) mpi/exports.map
+EXTRA_DIST += mpi/include/mpi.h.in mpi/include/constants.h mpi/include/types.h mpi/exports.map \
+    mpi/rma/calls.def mpi/io/calls.def
 
-join_mpi_header = $(AWK) -v root=$(top_srcdir) -f $(top_srcdir)/mpi/include/join.awk
-include/mpi.h include/mpi-abi/mpi.h: $(mpi_header_inputs)
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(join_mpi_header) -v standard=$(@D:include%=%) \
-	    $(top_srcdir)/mpi/include/mpi.h.in > $@.new && mv $@.new $@
+# The prototypes, one a line, are the weak aliases that mpi/entry.h declares. The copy keeps its
+# date while they stay the same, so that editing a call does not rebuild the Fortran modules.
+mpi/calls.latest: $(mpi_sources)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	    $(COMPILE) -E -P $(filter-out %/unsupported.c,$(filter %.c,$^)) > $@.i && \
+	    grep -o 'weak, alias[^;]*;' $@.i | \
+	    sed 's/__attribute__((unused)) //g; s/.*))) *//; s/\* /*/g; s/ *\([(),]\)/\1/g' > $@ && rm $@.i
+mpi/calls.h: mpi/calls.latest
+	@cmp -s $< $@ || cp $< $@
+
+include/mpi.h include/mpi-abi/mpi.h: mpi/include/mpi.h.in mpi/include/constants.h mpi/include/types.h \
+    mpi/calls.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	    { test $(@D) = include || printf '#undef MPI_ABI\n#define MPI_ABI 1\n'; \
+	      cat $(filter %/constants.h %/types.h,$^); sed 'p; s/ MPI_/ PMPI_/' mpi/calls.h; } | \
+	    sed -e '/^@/r /dev/stdin' -e '/^@/d' $< > $@.new && mv $@.new $@
 
 abi_includedir = $(includedir)/mpi-abi
 nodist_include_HEADERS = include/mpi.h
 nodist_abi_include_HEADERS = include/mpi-abi/mpi.h
 BUILT_SOURCES += include/mpi.h include/mpi-abi/mpi.h
-CLEANFILES += include/mpi.h include/mpi-abi/mpi.h
+CLEANFILES += mpi/calls.latest mpi/calls.h include/mpi.h include/mpi-abi/mpi.h
 
 # The same sources give both binary interfaces.
 lib_LTLIBRARIES += libmpi.la libmpi_abi.la

@@ -2,8 +2,6 @@
 #include "mpi/types/datatype.h"
 #include "runtime/memory.h"
 
-#include "mpi/calls.def"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,7 +98,7 @@ NAME_CALLS(Win, MPI_Win, WEFT_WINDOW, "MPI_WIN_NULL")
     {                                                                                              \
         return (int)weft_number_of(handle);                                                        \
     }                                                                                              \
-    WEFT_API_RETURNING(Handle, from_integer, int number)                                           \
+    WEFT_API_RETURNING(Handle, from_integer, (int number))                                         \
     {                                                                                              \
         return weft_handle_as(Handle, (uint32_t)number);                                           \
     }

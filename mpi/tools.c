@@ -2,8 +2,6 @@
  * Its calls return their errors, and never invoke a handler. */
 #include "mpi/entry.h"
 
-#include "mpi/calls.def"
-
 #include <stdatomic.h>
 #include <stddef.h>
 

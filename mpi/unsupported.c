@@ -3,7 +3,6 @@
 #include "mpi/error.h"
 
 #define UNSUPPORTED(name, why)                                                                     \
-    WEFT_CALL(int, name, (void))                                                                   \
     WEFT_API(name, void)                                                                           \
     {                                                                                              \
         WEFT_ENTER;                                                                                \

@@ -7,8 +7,6 @@
 #include "mpi/coll/op.h"
 #include "mpi/comm/comm.h"
 
-#include "mpi/coll/calls.def"
-
 /* How a call that does not block ends. A blocking call has NULL in its place. */
 struct weft_later {
     enum weft_collective_form form;
@@ -53,15 +51,14 @@ static inline MPI_Count weft_number_at(struct weft_numbers numbers, int index)
         return body(&(struct weft_later){WEFT_PERSISTENT, info, request}, __VA_ARGS__);            \
     }
 
-/* The blocking form gets a copy of the body, from which all that it does not need falls away. */
-#define WEFT_SPECIALIZE(Name) __attribute__((flatten)) __typeof__(PMPI_##Name) PMPI_##Name
+/* Gives the first form a copy of the body, from which all that it does not need falls away. */
+#define WEFT_SPECIALIZED __attribute__((flatten))
 
 /* Defines MPI_Name, MPI_Iname, MPI_Name_init and their large-count forms, as body(later, ...).
  * PARAMETERS(count_type, displacement_type) gives the parameters of the first. */
 #define WEFT_FORMS(Name, Iname, PARAMETERS, body, ...)                                             \
-    WEFT_SPECIALIZE(Name);                                                                         \
-    WEFT_FORMS_OF_WIDTH(Name, Iname, , PARAMETERS(int, int), body, __VA_ARGS__)                    \
-    WEFT_FORMS_OF_WIDTH(Name, Iname, _c, PARAMETERS(MPI_Count, MPI_Aint), body, __VA_ARGS__)
+    WEFT_SPECIALIZED WEFT_FORMS_OF_WIDTH(Name, Iname, , PARAMETERS(int, int), body, __VA_ARGS__)   \
+        WEFT_FORMS_OF_WIDTH(Name, Iname, _c, PARAMETERS(MPI_Count, MPI_Aint), body, __VA_ARGS__)
 
 /* Makes the request. `what` may point to a typed op's reduction and to neighbours: both are copied.
  */

@@ -14,11 +14,10 @@ static int barrier(const struct weft_later *later, MPI_Comm comm)
     return weft_collective_begin(later, self, &what);
 }
 
-WEFT_SPECIALIZE(Barrier);
-WEFT_FORMS_OF_WIDTH(Barrier, Ibarrier, , MPI_Comm comm, barrier, comm)
+WEFT_SPECIALIZED WEFT_FORMS_OF_WIDTH(Barrier, Ibarrier, , MPI_Comm comm, barrier, comm)
 
-static int bcast(const struct weft_later *later, void *buffer, MPI_Count count,
-                 MPI_Datatype datatype, int root, MPI_Comm comm)
+    static int bcast(const struct weft_later *later, void *buffer, MPI_Count count,
+                     MPI_Datatype datatype, int root, MPI_Comm comm)
 {
     struct weft_comm *self;
     struct weft_collective what;

@@ -1,6 +1,5 @@
 #include "mpi/coll/op.h"
 
-#include "mpi/coll/calls.def"
 #include "runtime/memory.h"
 
 #include <limits.h>

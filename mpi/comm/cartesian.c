@@ -1,8 +1,6 @@
 /* Cartesian topologies, whose last coordinate varies fastest. */
 #include "mpi/comm/topology.h"
 
-#include "mpi/comm/calls.def"
-
 /* How far apart in rank the neighbours in a dimension are. */
 static int stride_of(const struct weft_topology *topology, int dimension)
 {

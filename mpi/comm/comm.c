@@ -6,8 +6,6 @@
 #include "runtime/memory.h"
 #include "transports/engine/stall.h"
 
-#include "mpi/comm/calls.def"
-
 #include <stdio.h>
 #include <stdlib.h>
 

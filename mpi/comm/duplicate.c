@@ -4,8 +4,6 @@
 #include "mpi/p2p/request.h"
 #include "runtime/memory.h"
 
-#include "mpi/comm/calls.def"
-
 #include <stdlib.h>
 
 static struct weft_comm *twin_of(const struct weft_comm *comm)

@@ -2,8 +2,6 @@
 #include "mpi/comm/topology.h"
 #include "mpi/info.h"
 
-#include "mpi/comm/calls.def"
-
 #include <stdlib.h>
 
 WEFT_API(MPI_Topo_test, MPI_Comm comm, int *kind)

@@ -4,8 +4,6 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
-#include "mpi/comm/calls.def"
-
 #include <stdlib.h>
 
 static struct weft_handles groups = {.first = WEFT_FIRST_GROUP + 1};

@@ -5,8 +5,6 @@
 #include "runtime/memory.h"
 #include "transports/engine/node.h"
 
-#include "mpi/comm/calls.def"
-
 #include <stdlib.h>
 
 struct choice {

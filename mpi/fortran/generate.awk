@@ -1,4 +1,4 @@
-# Makes Fortran's view of constants.h and of the lists of calls. `part` names the file to print:
+# Makes Fortran's view of constants.h and of the C prototypes. `part` names the file to print:
 # bindings.c, mpif.h, or mpi.inc or mpi_f08.inc, the bodies of the two modules.
 
 function add_words(set, text,    words, i) {
@@ -112,18 +112,16 @@ function end_constants(    i, kinds, prefix) {
 
 # Calls. Parameter i has a name, a base type and a shape: "" (a value), "*", "[]" or "[][3]".
 
-function parse(line,    head, list, pieces, total, i, text) {
-    split(substr(line, length("WEFT_CALL(") + 1), head, ", ")
-    result = head[1]
-    call = substr(head[2], length("MPI_") + 1)
-    list = substr(line, index(line, ", (") + 3)
-    sub(/\)\)$/, "", list)
+function parse(line,    halves, list, pieces, total, i, text) {
+    split(line, halves, /[()]/)
+    result = $1
+    call = substr(halves[1], length(result " MPI_") + 1)
+    list = halves[2]
     total = list == "void" ? 0 : split(list, pieces, ", ")
     count = 0
     command_line = ""
     for (i = 1; i <= total; i++) {
         text = pieces[i]
-        sub(/ +$/, "", text)
         if (text ~ /arg[cv]/) {
             command_line = command_line (text == "int argc" ? "0, " : "NULL, ")
             continue
@@ -239,7 +237,7 @@ function interface_of(procedure,    i, form, arguments, body) {
     return form " " procedure "(" arguments ")\nimport\n" body "end " form "\nend interface\n"
 }
 
-/^WEFT_CALL\([^,]*, MPI_/ && !/_(c|c2f|f2c|toint|fromint), \(|MPI_(T|Abi)_/ {
+FILENAME ~ /calls\.h$/ && !/_(c|c2f|f2c|toint|fromint)\(|MPI_(T|Abi)_/ {
     parse($0)
     if (part == "bindings.c" && !(call in by_hand))
         print_binding()

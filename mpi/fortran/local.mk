@@ -1,12 +1,8 @@
 # The bindings are C, so Fortran programs run wherever Weft builds. Only the modules need a compiler.
-fortran_lists = $(filter %.def,$(mpi_header_parts))
-fortran_inputs = mpi/fortran/generate.awk mpi/include/constants.h $(fortran_lists)
-generate_fortran = $(MKDIR_P) $(@D) && (cd $(top_srcdir) && $(AWK) -v part=$(@F) -f $(fortran_inputs)) \
-    > $@.new && mv $@.new $@
 fortran_parts = mpi/fortran/bindings.c include/mpif.h mpi/fortran/mpi.inc mpi/fortran/mpi_f08.inc
 
-$(fortran_parts): $(fortran_inputs)
-	$(AM_V_GEN)$(generate_fortran)
+$(fortran_parts): mpi/fortran/generate.awk mpi/include/constants.h mpi/calls.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -v part=$(@F) -f $^ > $@.new && mv $@.new $@
 
 EXTRA_DIST += mpi/fortran/generate.awk mpi/fortran/modules.f90
 BUILT_SOURCES += mpi/fortran/bindings.c include/mpif.h

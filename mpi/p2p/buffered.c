@@ -2,7 +2,6 @@
  * where they cannot fragment it. */
 #include "mpi/p2p/route.h"
 
-#include "mpi/p2p/calls.def"
 #include "runtime/memory.h"
 
 #include <stdlib.h>

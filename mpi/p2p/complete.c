@@ -1,7 +1,6 @@
 /* The wait and test calls. */
 #include "mpi/p2p/request.h"
 
-#include "mpi/p2p/calls.def"
 #include "mpi/p2p/status.h"
 
 /* The first failure of a call. It holds the communicator until the handler has run. */
@@ -113,16 +112,16 @@ static inline bool check_one(const MPI_Request *handle, const MPI_Status *status
            weft_check_status_pointer(status);
 }
 
-WEFT_API(MPI_Wait, MPI_Request *handle, MPI_Status *status)
+WEFT_API(MPI_Wait, MPI_Request *request, MPI_Status *status)
 {
     WEFT_ENTER;
-    struct weft_request *request;
+    struct weft_request *self;
     struct failure failure = {0};
-    if (!check_one(handle, status, &request))
+    if (!check_one(request, status, &self))
         return weft_raise(NULL);
-    if (is_pending(request))
-        weft_wait(&request->op);
-    finish(handle, request, status, &failure);
+    if (is_pending(self))
+        weft_wait(&self->op);
+    finish(request, self, status, &failure);
     return report(&failure, false);
 }
 
@@ -133,30 +132,30 @@ static bool test(const struct weft_request *request)
     return !is_pending(request);
 }
 
-WEFT_API(MPI_Test, MPI_Request *handle, int *flag, MPI_Status *status)
+WEFT_API(MPI_Test, MPI_Request *request, int *flag, MPI_Status *status)
 {
     WEFT_ENTER;
-    struct weft_request *request;
+    struct weft_request *self;
     struct failure failure = {0};
-    if (!check_one(handle, status, &request) || !weft_check_pointer(flag, "flag"))
+    if (!check_one(request, status, &self) || !weft_check_pointer(flag, "flag"))
         return weft_raise(NULL);
-    *flag = test(request);
+    *flag = test(self);
     if (*flag)
-        finish(handle, request, status, &failure);
+        finish(request, self, status, &failure);
     return report(&failure, false);
 }
 
-WEFT_API(MPI_Request_get_status, MPI_Request handle, int *flag, MPI_Status *status)
+WEFT_API(MPI_Request_get_status, MPI_Request request, int *flag, MPI_Status *status)
 {
     WEFT_ENTER;
-    struct weft_request *request;
-    if (!check_one(&handle, status, &request) || !weft_check_pointer(flag, "flag"))
+    struct weft_request *self;
+    if (!check_one(&request, status, &self) || !weft_check_pointer(flag, "flag"))
         return weft_raise(NULL);
-    *flag = test(request);
-    if (!request || !request->active)
-        finish(&handle, NULL, status, NULL);
-    else if (*flag && !describe(request, status))
-        return weft_raise(request->comm);
+    *flag = test(self);
+    if (!self || !self->active)
+        finish(&request, NULL, status, NULL);
+    else if (*flag && !describe(self, status))
+        return weft_raise(self->comm);
     return MPI_SUCCESS;
 }
 

@@ -1,7 +1,6 @@
 /* Generalized requests: the user's code does the work, and says when it is done. */
 #include "mpi/p2p/request.h"
 
-#include "mpi/p2p/calls.def"
 #include "runtime/memory.h"
 
 #include <stdlib.h>
@@ -55,14 +54,14 @@ WEFT_API(MPI_Grequest_start, MPI_Grequest_query_function *query_fn,
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Grequest_complete, MPI_Request handle)
+WEFT_API(MPI_Grequest_complete, MPI_Request request)
 {
     WEFT_ENTER;
     /* The user may have freed it, and must still complete it. */
-    struct weft_request *request = weft_handle_find(&weft_requests, weft_number_of(handle));
-    if (!weft_require(request && request->kind == &generalized && !request->op.done,
-                      MPI_ERR_REQUEST, "the request is not a pending generalized request."))
+    struct weft_request *self = weft_handle_find(&weft_requests, weft_number_of(request));
+    if (!weft_require(self && self->kind == &generalized && !self->op.done, MPI_ERR_REQUEST,
+                      "the request is not a pending generalized request."))
         return weft_raise(NULL);
-    request->op.done = true;
-    return request->owned || weft_request_destroy(request) ? MPI_SUCCESS : weft_raise(NULL);
+    self->op.done = true;
+    return self->owned || weft_request_destroy(self) ? MPI_SUCCESS : weft_raise(NULL);
 }

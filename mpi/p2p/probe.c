@@ -1,7 +1,6 @@
 /* Probes, and the receives of messages that a matched probe has claimed. */
 #include "mpi/p2p/route.h"
 
-#include "mpi/p2p/calls.def"
 #include "mpi/p2p/status.h"
 #include "runtime/memory.h"
 

@@ -1,7 +1,6 @@
 /* Receives, alone and paired with a send. */
 #include "mpi/p2p/route.h"
 
-#include "mpi/p2p/calls.def"
 #include "mpi/p2p/status.h"
 #include "runtime/memory.h"
 

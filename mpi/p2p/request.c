@@ -1,7 +1,6 @@
 /* A request keeps its memory and its handle for good, and is recycled. */
 #include "mpi/p2p/request.h"
 
-#include "mpi/p2p/calls.def"
 #include "runtime/memory.h"
 
 #include <stdlib.h>
@@ -68,37 +67,37 @@ static bool check_real_request(const MPI_Request *handle, struct weft_request **
                         "the request is MPI_REQUEST_NULL.");
 }
 
-WEFT_API(MPI_Request_free, MPI_Request *handle)
+WEFT_API(MPI_Request_free, MPI_Request *request)
 {
     WEFT_ENTER;
-    struct weft_request *request;
-    if (!check_real_request(handle, &request))
+    struct weft_request *self;
+    if (!check_real_request(request, &self))
         return weft_raise(NULL);
-    *handle = MPI_REQUEST_NULL;
-    if (!request)
+    *request = MPI_REQUEST_NULL;
+    if (!self)
         return MPI_SUCCESS;
-    if (!request->active || request->op.done)
-        return weft_request_destroy(request) ? MPI_SUCCESS : weft_raise(NULL);
-    request->owned = false;
-    request->reaper = (struct weft_task){.run = reap};
-    request->op.wakes = &request->reaper;
+    if (!self->active || self->op.done)
+        return weft_request_destroy(self) ? MPI_SUCCESS : weft_raise(NULL);
+    self->owned = false;
+    self->reaper = (struct weft_task){.run = reap};
+    self->op.wakes = &self->reaper;
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Cancel, MPI_Request *handle)
+WEFT_API(MPI_Cancel, MPI_Request *request)
 {
     WEFT_ENTER;
-    struct weft_request *request;
-    if (!check_real_request(handle, &request))
+    struct weft_request *self;
+    if (!check_real_request(request, &self))
         return weft_raise(NULL);
-    if (!request || !request->active)
+    if (!self || !self->active)
         return MPI_SUCCESS;
-    if (!request->kind)
-        weft_cancel(&request->op);
-    else if (!weft_require(request->kind->cancel, MPI_ERR_REQUEST,
+    if (!self->kind)
+        weft_cancel(&self->op);
+    else if (!weft_require(self->kind->cancel, MPI_ERR_REQUEST,
                            "only sends, receives and generalized requests can be cancelled.") ||
-             !request->kind->cancel(request))
-        return weft_raise(request->comm);
+             !self->kind->cancel(self))
+        return weft_raise(self->comm);
     return MPI_SUCCESS;
 }
 

@@ -2,8 +2,6 @@
  * one. */
 #include "mpi/p2p/route.h"
 
-#include "mpi/p2p/calls.def"
-
 enum mode { STANDARD, SYNCHRONOUS, BUFFERED };
 
 static inline bool leaves_at_once(const struct weft_route *route, enum mode mode)

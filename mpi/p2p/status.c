@@ -1,6 +1,5 @@
 #include "mpi/p2p/status.h"
 
-#include "mpi/p2p/calls.def"
 #include "mpi/types/datatype.h"
 
 #include <limits.h>

@@ -1,8 +1,6 @@
 /* The constructors of datatypes. Each lists its arguments, and shape.c gives them their meaning. */
 #include "mpi/types/recipe.h"
 
-#include "mpi/types/calls.def"
-
 #define ARGUMENTS(...) ((const struct weft_argument[WEFT_MOST_ARGUMENTS]){__VA_ARGS__})
 #define INTS(count, values)                                                                        \
     {                                                                                              \

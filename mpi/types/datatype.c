@@ -2,8 +2,6 @@
 #include "mpi/types/recipe.h"
 #include "runtime/memory.h"
 
-#include "mpi/types/calls.def"
-
 #include <limits.h>
 #include <stdlib.h>
 
@@ -260,12 +258,12 @@ WEFT_API(MPI_Address, const void *location, MPI_Aint *address)
     return give_address(location, address);
 }
 
-WEFT_API_RETURNING(MPI_Aint, MPI_Aint_add, MPI_Aint base, MPI_Aint displacement)
+WEFT_API_RETURNING(MPI_Aint, MPI_Aint_add, (MPI_Aint base, MPI_Aint displacement))
 {
     return (MPI_Aint)((uintptr_t)base + (uintptr_t)displacement);
 }
 
-WEFT_API_RETURNING(MPI_Aint, MPI_Aint_diff, MPI_Aint first, MPI_Aint second)
+WEFT_API_RETURNING(MPI_Aint, MPI_Aint_diff, (MPI_Aint first, MPI_Aint second))
 {
     return (MPI_Aint)((uintptr_t)first - (uintptr_t)second);
 }

@@ -1,8 +1,6 @@
 /* Tells a program how a datatype was made. */
 #include "mpi/types/recipe.h"
 
-#include "mpi/types/calls.def"
-
 struct envelope {
     MPI_Count numbers[WEFT_WIDTHS], types;
     int combiner;

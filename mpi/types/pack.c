@@ -2,8 +2,6 @@
 #include "mpi/comm/comm.h"
 #include "mpi/types/external.h"
 
-#include "mpi/types/calls.def"
-
 #include <string.h>
 
 /* One side of a call: typed data, or packed bytes from `position` on. */

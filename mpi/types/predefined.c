@@ -5,8 +5,6 @@
 #include "runtime/memory.h"
 #include "transports/layout/build.h"
 
-#include "mpi/types/calls.def"
-
 #include <float.h>
 #include <stdlib.h>
 #include <wchar.h>
@@ -224,12 +222,12 @@ static const struct fortran_kind {
     {MPI_TYPECLASS_COMPLEX, 32, 33, 4931, MPI_COMPLEX32},
 };
 
-WEFT_API(MPI_Type_match_size, int class, int size, MPI_Datatype *type)
+WEFT_API(MPI_Type_match_size, int type_class, int size, MPI_Datatype *type)
 {
     WEFT_ENTER;
     const struct fortran_kind *match = NULL;
     for (size_t i = 0; i < weft_countof(kinds); i++)
-        if (kinds[i].class == class && kinds[i].size == size)
+        if (kinds[i].class == type_class && kinds[i].size == size)
             match = &kinds[i];
     if (!weft_check_pointer(type, "datatype") ||
         !weft_require(match != NULL, MPI_ERR_ARG, "no type of that class has %d bytes.", size))
