@@ -148,13 +148,14 @@ static bool check_keyval(enum weft_kind kind, int number, struct keyval **keyval
                         "0x%x is no key that the program made for this kind of object.", number);
 }
 
-static int create_keyval(struct keyval model, int *number)
+static int create_keyval(enum weft_kind kind, MPI_Copy_function *copy, MPI_Delete_function *delete,
+                         int *number, void *state)
 {
     if (!weft_check_running() || !weft_check_pointer(number, "keyval"))
         return weft_raise(NULL);
     struct keyval *keyval = weft_alloc(sizeof *keyval);
-    *keyval = model;
-    keyval->references = 1;
+    *keyval = (struct keyval){
+        .kind = kind, .references = 1, .copy = copy, .delete = delete, .state = state};
     *number = keyval->number = (int)weft_handle_add(&keyvals, keyval);
     return MPI_SUCCESS;
 }
@@ -234,37 +235,19 @@ static int delete_attribute(enum weft_kind kind, uint32_t handle, int number)
     return MPI_SUCCESS;
 }
 
-#define ATTRIBUTE_CALLS(Kind, Handle, of_kind, create, free, set, get, remove)                     \
-    WEFT_API(create, MPI_##Kind##_copy_attr_function *on_copy,                                     \
-             MPI_##Kind##_delete_attr_function *on_delete, int *keyval, void *state)               \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return create_keyval((struct keyval){.kind = (of_kind),                                    \
-                                             .copy = (MPI_Copy_function *)on_copy,                 \
-                                             .delete = (MPI_Delete_function *)on_delete,           \
-                                             .state = state},                                      \
-                             keyval);                                                              \
-    }                                                                                              \
-    WEFT_API(free, int *keyval)                                                                    \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return free_keyval(of_kind, keyval);                                                       \
-    }                                                                                              \
-    WEFT_API(set, Handle handle, int keyval, void *value)                                          \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return set_attribute(of_kind, weft_number_of(handle), keyval, value);                      \
-    }                                                                                              \
-    WEFT_API(get, Handle handle, int keyval, void *value, int *flag)                               \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return get_attribute(of_kind, weft_number_of(handle), keyval, value, flag);                \
-    }                                                                                              \
-    WEFT_API(remove, Handle handle, int keyval)                                                    \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return delete_attribute(of_kind, weft_number_of(handle), keyval);                          \
-    }
+#define ATTRIBUTE_CALLS(Kind, Handle, kind, create, free, set, get, remove)                        \
+    WEFT_FORWARD(create,                                                                           \
+                 (MPI_##Kind##_copy_attr_function * on_copy,                                       \
+                  MPI_##Kind##_delete_attr_function * on_delete, int *keyval, void *state),        \
+                 create_keyval(kind, (MPI_Copy_function *)on_copy,                                 \
+                               (MPI_Delete_function *)on_delete, keyval, state))                   \
+    WEFT_FORWARD(free, (int *keyval), free_keyval(kind, keyval))                                   \
+    WEFT_FORWARD(set, (Handle handle, int keyval, void *value),                                    \
+                 set_attribute(kind, weft_number_of(handle), keyval, value))                       \
+    WEFT_FORWARD(get, (Handle handle, int keyval, void *value, int *flag),                         \
+                 get_attribute(kind, weft_number_of(handle), keyval, value, flag))                 \
+    WEFT_FORWARD(remove, (Handle handle, int keyval),                                              \
+                 delete_attribute(kind, weft_number_of(handle), keyval))
 
 ATTRIBUTE_CALLS(Comm, MPI_Comm, WEFT_COMM, MPI_Comm_create_keyval, MPI_Comm_free_keyval,
                 MPI_Comm_set_attr, MPI_Comm_get_attr, MPI_Comm_delete_attr)

@@ -34,6 +34,15 @@
     weft_current_call = &__func__[1];                                                              \
     WEFT_LOCK_SCOPE
 
+/* A whole entry point that only hands its arguments to a body which other calls share:
+ *     WEFT_FORWARD(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy), duplicate(comm, copy)) */
+#define WEFT_FORWARD(name, parameters, ...)                                                        \
+    WEFT_API_RETURNING(int, name, parameters)                                                      \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        return __VA_ARGS__;                                                                        \
+    }
+
 #define WEFT_UNUSED __attribute__((unused))
 
 /* Marks the declaration of a variable, so that code reaches it without the offset table. */

@@ -23,18 +23,11 @@ static int give_version(int *major, int *minor, int major_value, int minor_value
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Get_version, int *version, int *subversion)
-{
-    WEFT_ENTER;
-    return give_version(version, subversion, MPI_VERSION, MPI_SUBVERSION);
-}
-
-WEFT_API(MPI_Abi_get_version, int *version, int *subversion)
-{
-    WEFT_ENTER;
-    return give_version(version, subversion, WEFT_ABI(-1, MPI_ABI_VERSION),
-                        WEFT_ABI(-1, MPI_ABI_SUBVERSION));
-}
+WEFT_FORWARD(MPI_Get_version, (int *version, int *subversion),
+             give_version(version, subversion, MPI_VERSION, MPI_SUBVERSION))
+WEFT_FORWARD(MPI_Abi_get_version, (int *version, int *subversion),
+             give_version(version, subversion, WEFT_ABI(-1, MPI_ABI_VERSION),
+                          WEFT_ABI(-1, MPI_ABI_SUBVERSION)))
 
 WEFT_API(MPI_Abi_get_info, MPI_Info *info)
 {
@@ -51,12 +44,9 @@ WEFT_API(MPI_Abi_get_info, MPI_Info *info)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Get_library_version, char *version, int *length)
-{
-    WEFT_ENTER;
-    return weft_answer_text(NULL, version, length, MPI_MAX_LIBRARY_VERSION_STRING,
-                            PACKAGE_STRING WEFT_ABI(" (MPICH ABI)", " (standard ABI)"));
-}
+WEFT_FORWARD(MPI_Get_library_version, (char *version, int *length),
+             weft_answer_text(NULL, version, length, MPI_MAX_LIBRARY_VERSION_STRING,
+                              PACKAGE_STRING WEFT_ABI(" (MPICH ABI)", " (standard ABI)")))
 
 WEFT_API(MPI_Get_processor_name, char *name, int *length)
 {

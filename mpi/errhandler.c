@@ -72,11 +72,8 @@ static bool check_handler(MPI_Errhandler handle, struct weft_errhandler **handle
     *handler = handle == MPI_ERRORS_RETURN  ? &returning
                : handle == MPI_ERRORS_ABORT ? &aborting
                                             : weft_handle_find(&handlers, weft_number_of(handle));
-    if (*handler != NULL || handle == MPI_ERRORS_ARE_FATAL)
-        return true;
-    weft_record_bad_handle(MPI_ERR_ERRHANDLER, "error handler", weft_number_of(handle),
-                           weft_number_of(MPI_ERRHANDLER_NULL));
-    return false;
+    return weft_check_handle(*handler != NULL || handle == MPI_ERRORS_ARE_FATAL, MPI_ERR_ERRHANDLER,
+                             "error handler", handle, MPI_ERRHANDLER_NULL);
 }
 
 static bool check_owner(enum weft_kind kind, uint32_t number, struct weft_object **object)
@@ -133,27 +130,15 @@ static int call(enum weft_kind kind, uint32_t number, int code)
 }
 
 #define ERRHANDLER_CALLS(Kind, kind)                                                               \
-    WEFT_API(MPI_##Kind##_create_errhandler, MPI_##Kind##_errhandler_function *function,           \
-             MPI_Errhandler *errhandler)                                                           \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return create(kind, (handler_function *)function, errhandler);                             \
-    }                                                                                              \
-    WEFT_API(MPI_##Kind##_set_errhandler, MPI_##Kind handle, MPI_Errhandler errhandler)            \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return set(kind, weft_number_of(handle), errhandler);                                      \
-    }                                                                                              \
-    WEFT_API(MPI_##Kind##_get_errhandler, MPI_##Kind handle, MPI_Errhandler *errhandler)           \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return get(kind, weft_number_of(handle), errhandler);                                      \
-    }                                                                                              \
-    WEFT_API(MPI_##Kind##_call_errhandler, MPI_##Kind handle, int code)                            \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return call(kind, weft_number_of(handle), code);                                           \
-    }
+    WEFT_FORWARD(MPI_##Kind##_create_errhandler,                                                   \
+                 (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * errhandler),       \
+                 create(kind, (handler_function *)function, errhandler))                           \
+    WEFT_FORWARD(MPI_##Kind##_set_errhandler, (MPI_##Kind handle, MPI_Errhandler errhandler),      \
+                 set(kind, weft_number_of(handle), errhandler))                                    \
+    WEFT_FORWARD(MPI_##Kind##_get_errhandler, (MPI_##Kind handle, MPI_Errhandler * errhandler),    \
+                 get(kind, weft_number_of(handle), errhandler))                                    \
+    WEFT_FORWARD(MPI_##Kind##_call_errhandler, (MPI_##Kind handle, int code),                      \
+                 call(kind, weft_number_of(handle), code))
 
 ERRHANDLER_CALLS(Comm, WEFT_COMM)
 ERRHANDLER_CALLS(Win, WEFT_WINDOW)
@@ -171,20 +156,10 @@ WEFT_API(MPI_Errhandler_free, MPI_Errhandler *errhandler)
 }
 
 /* MPI-1's names, which older programs still use. */
-WEFT_API(MPI_Errhandler_create, MPI_Comm_errhandler_function *function, MPI_Errhandler *errhandler)
-{
-    WEFT_ENTER;
-    return create(WEFT_COMM, (handler_function *)function, errhandler);
-}
-
-WEFT_API(MPI_Errhandler_set, MPI_Comm comm, MPI_Errhandler errhandler)
-{
-    WEFT_ENTER;
-    return set(WEFT_COMM, weft_number_of(comm), errhandler);
-}
-
-WEFT_API(MPI_Errhandler_get, MPI_Comm comm, MPI_Errhandler *errhandler)
-{
-    WEFT_ENTER;
-    return get(WEFT_COMM, weft_number_of(comm), errhandler);
-}
+WEFT_FORWARD(MPI_Errhandler_create,
+             (MPI_Comm_errhandler_function * function, MPI_Errhandler *errhandler),
+             create(WEFT_COMM, (handler_function *)function, errhandler))
+WEFT_FORWARD(MPI_Errhandler_set, (MPI_Comm comm, MPI_Errhandler errhandler),
+             set(WEFT_COMM, weft_number_of(comm), errhandler))
+WEFT_FORWARD(MPI_Errhandler_get, (MPI_Comm comm, MPI_Errhandler *errhandler),
+             get(WEFT_COMM, weft_number_of(comm), errhandler))

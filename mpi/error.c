@@ -8,96 +8,93 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CLASS(name, text)                                                                          \
-    {                                                                                              \
-        name, #name ": " text                                                                      \
-    }
+#define NAMED(class, text) class, #class ": " text
 static const struct {
     int class;
     const char *text;
 } classes[] = {
-    CLASS(MPI_SUCCESS, "no error"),
-    CLASS(MPI_ERR_ABI, "mismatched binary interface"),
-    CLASS(MPI_ERR_ACCESS, "permission denied"),
-    CLASS(MPI_ERR_AMODE, "invalid access mode"),
-    CLASS(MPI_ERR_ARG, "invalid argument"),
-    CLASS(MPI_ERR_ASSERT, "invalid assertion"),
-    CLASS(MPI_ERR_BAD_FILE, "invalid file name"),
-    CLASS(MPI_ERR_BASE, "invalid base address"),
-    CLASS(MPI_ERR_BUFFER, "invalid buffer"),
-    CLASS(MPI_ERR_COMM, "invalid communicator"),
-    CLASS(MPI_ERR_CONVERSION, "data cannot be converted"),
-    CLASS(MPI_ERR_COUNT, "invalid count"),
-    CLASS(MPI_ERR_DIMS, "invalid dimensions"),
-    CLASS(MPI_ERR_DISP, "invalid displacement"),
-    CLASS(MPI_ERR_DUP_DATAREP, "data representation already defined"),
-    CLASS(MPI_ERR_ERRHANDLER, "invalid error handler"),
-    CLASS(MPI_ERR_FILE, "invalid file handle"),
-    CLASS(MPI_ERR_FILE_EXISTS, "file exists"),
-    CLASS(MPI_ERR_FILE_IN_USE, "file in use"),
-    CLASS(MPI_ERR_GROUP, "invalid group"),
-    CLASS(MPI_ERR_INFO, "invalid info object"),
-    CLASS(MPI_ERR_INFO_KEY, "invalid info key"),
-    CLASS(MPI_ERR_INFO_NOKEY, "info key not set"),
-    CLASS(MPI_ERR_INFO_VALUE, "invalid info value"),
-    CLASS(MPI_ERR_INTERN, "internal error"),
-    CLASS(MPI_ERR_IN_STATUS, "the statuses hold the errors"),
-    CLASS(MPI_ERR_IO, "input or output failed"),
-    CLASS(MPI_ERR_KEYVAL, "invalid attribute key"),
-    CLASS(MPI_ERR_LOCKTYPE, "invalid lock type"),
-    CLASS(MPI_ERR_NAME, "unknown service name"),
-    CLASS(MPI_ERR_NOT_SAME, "ranks disagree about a collective call"),
-    CLASS(MPI_ERR_NO_MEM, "out of memory"),
-    CLASS(MPI_ERR_NO_SPACE, "no space left"),
-    CLASS(MPI_ERR_NO_SUCH_FILE, "no such file"),
-    CLASS(MPI_ERR_OP, "invalid operation"),
-    CLASS(MPI_ERR_OTHER, "the call failed"),
-    CLASS(MPI_ERR_PENDING, "request still pending"),
-    CLASS(MPI_ERR_PORT, "invalid port"),
-    CLASS(MPI_ERR_PROC_ABORTED, "a process aborted"),
-    CLASS(MPI_ERR_QUOTA, "quota exceeded"),
-    CLASS(MPI_ERR_RANK, "invalid rank"),
-    CLASS(MPI_ERR_READ_ONLY, "read-only file"),
-    CLASS(MPI_ERR_REQUEST, "invalid request"),
-    CLASS(MPI_ERR_RMA_ATTACH, "memory cannot be attached"),
-    CLASS(MPI_ERR_RMA_CONFLICT, "conflicting accesses to a window"),
-    CLASS(MPI_ERR_RMA_FLAVOR, "wrong kind of window"),
-    CLASS(MPI_ERR_RMA_RANGE, "access outside a window"),
-    CLASS(MPI_ERR_RMA_SHARED, "memory cannot be shared"),
-    CLASS(MPI_ERR_RMA_SYNC, "wrong synchronization of a window"),
-    CLASS(MPI_ERR_ROOT, "invalid root"),
-    CLASS(MPI_ERR_SERVICE, "invalid service"),
-    CLASS(MPI_ERR_SESSION, "invalid session"),
-    CLASS(MPI_ERR_SIZE, "invalid size"),
-    CLASS(MPI_ERR_SPAWN, "processes cannot be spawned"),
-    CLASS(MPI_ERR_TAG, "invalid tag"),
-    CLASS(MPI_ERR_TOPOLOGY, "invalid topology"),
-    CLASS(MPI_ERR_TRUNCATE, "message truncated"),
-    CLASS(MPI_ERR_TYPE, "invalid datatype"),
-    CLASS(MPI_ERR_UNKNOWN, "unknown error"),
-    CLASS(MPI_ERR_UNSUPPORTED_DATAREP, "unsupported data representation"),
-    CLASS(MPI_ERR_UNSUPPORTED_OPERATION, "unsupported operation"),
-    CLASS(MPI_ERR_VALUE_TOO_LARGE, "value too large"),
-    CLASS(MPI_ERR_WIN, "invalid window"),
-    CLASS(MPI_ERR_LASTCODE, "the highest predefined code"),
-    CLASS(MPI_T_ERR_CANNOT_INIT, "tool interface cannot start"),
-    CLASS(MPI_T_ERR_CVAR_SET_NEVER, "variable can never be set"),
-    CLASS(MPI_T_ERR_CVAR_SET_NOT_NOW, "variable cannot be set now"),
-    CLASS(MPI_T_ERR_INVALID, "invalid use of the tool interface"),
-    CLASS(MPI_T_ERR_INVALID_HANDLE, "invalid handle"),
-    CLASS(MPI_T_ERR_INVALID_INDEX, "invalid index"),
-    CLASS(MPI_T_ERR_INVALID_ITEM, "invalid item"),
-    CLASS(MPI_T_ERR_INVALID_NAME, "no such name"),
-    CLASS(MPI_T_ERR_INVALID_SESSION, "invalid session"),
-    CLASS(MPI_T_ERR_MEMORY, "out of memory"),
-    CLASS(MPI_T_ERR_NOT_ACCESSIBLE, "not accessible"),
-    CLASS(MPI_T_ERR_NOT_INITIALIZED, "tool interface not initialized"),
-    CLASS(MPI_T_ERR_NOT_SUPPORTED, "not supported"),
-    CLASS(MPI_T_ERR_OUT_OF_HANDLES, "out of handles"),
-    CLASS(MPI_T_ERR_OUT_OF_SESSIONS, "out of sessions"),
-    CLASS(MPI_T_ERR_PVAR_NO_ATOMIC, "variable cannot be read and reset at once"),
-    CLASS(MPI_T_ERR_PVAR_NO_STARTSTOP, "variable cannot be started or stopped"),
-    CLASS(MPI_T_ERR_PVAR_NO_WRITE, "variable cannot be written"),
+    {NAMED(MPI_SUCCESS, "no error")},
+    {NAMED(MPI_ERR_ABI, "mismatched binary interface")},
+    {NAMED(MPI_ERR_ACCESS, "permission denied")},
+    {NAMED(MPI_ERR_AMODE, "invalid access mode")},
+    {NAMED(MPI_ERR_ARG, "invalid argument")},
+    {NAMED(MPI_ERR_ASSERT, "invalid assertion")},
+    {NAMED(MPI_ERR_BAD_FILE, "invalid file name")},
+    {NAMED(MPI_ERR_BASE, "invalid base address")},
+    {NAMED(MPI_ERR_BUFFER, "invalid buffer")},
+    {NAMED(MPI_ERR_COMM, "invalid communicator")},
+    {NAMED(MPI_ERR_CONVERSION, "data cannot be converted")},
+    {NAMED(MPI_ERR_COUNT, "invalid count")},
+    {NAMED(MPI_ERR_DIMS, "invalid dimensions")},
+    {NAMED(MPI_ERR_DISP, "invalid displacement")},
+    {NAMED(MPI_ERR_DUP_DATAREP, "data representation already defined")},
+    {NAMED(MPI_ERR_ERRHANDLER, "invalid error handler")},
+    {NAMED(MPI_ERR_FILE, "invalid file handle")},
+    {NAMED(MPI_ERR_FILE_EXISTS, "file exists")},
+    {NAMED(MPI_ERR_FILE_IN_USE, "file in use")},
+    {NAMED(MPI_ERR_GROUP, "invalid group")},
+    {NAMED(MPI_ERR_INFO, "invalid info object")},
+    {NAMED(MPI_ERR_INFO_KEY, "invalid info key")},
+    {NAMED(MPI_ERR_INFO_NOKEY, "info key not set")},
+    {NAMED(MPI_ERR_INFO_VALUE, "invalid info value")},
+    {NAMED(MPI_ERR_INTERN, "internal error")},
+    {NAMED(MPI_ERR_IN_STATUS, "the statuses hold the errors")},
+    {NAMED(MPI_ERR_IO, "input or output failed")},
+    {NAMED(MPI_ERR_KEYVAL, "invalid attribute key")},
+    {NAMED(MPI_ERR_LOCKTYPE, "invalid lock type")},
+    {NAMED(MPI_ERR_NAME, "unknown service name")},
+    {NAMED(MPI_ERR_NOT_SAME, "ranks disagree about a collective call")},
+    {NAMED(MPI_ERR_NO_MEM, "out of memory")},
+    {NAMED(MPI_ERR_NO_SPACE, "no space left")},
+    {NAMED(MPI_ERR_NO_SUCH_FILE, "no such file")},
+    {NAMED(MPI_ERR_OP, "invalid operation")},
+    {NAMED(MPI_ERR_OTHER, "the call failed")},
+    {NAMED(MPI_ERR_PENDING, "request still pending")},
+    {NAMED(MPI_ERR_PORT, "invalid port")},
+    {NAMED(MPI_ERR_PROC_ABORTED, "a process aborted")},
+    {NAMED(MPI_ERR_QUOTA, "quota exceeded")},
+    {NAMED(MPI_ERR_RANK, "invalid rank")},
+    {NAMED(MPI_ERR_READ_ONLY, "read-only file")},
+    {NAMED(MPI_ERR_REQUEST, "invalid request")},
+    {NAMED(MPI_ERR_RMA_ATTACH, "memory cannot be attached")},
+    {NAMED(MPI_ERR_RMA_CONFLICT, "conflicting accesses to a window")},
+    {NAMED(MPI_ERR_RMA_FLAVOR, "wrong kind of window")},
+    {NAMED(MPI_ERR_RMA_RANGE, "access outside a window")},
+    {NAMED(MPI_ERR_RMA_SHARED, "memory cannot be shared")},
+    {NAMED(MPI_ERR_RMA_SYNC, "wrong synchronization of a window")},
+    {NAMED(MPI_ERR_ROOT, "invalid root")},
+    {NAMED(MPI_ERR_SERVICE, "invalid service")},
+    {NAMED(MPI_ERR_SESSION, "invalid session")},
+    {NAMED(MPI_ERR_SIZE, "invalid size")},
+    {NAMED(MPI_ERR_SPAWN, "processes cannot be spawned")},
+    {NAMED(MPI_ERR_TAG, "invalid tag")},
+    {NAMED(MPI_ERR_TOPOLOGY, "invalid topology")},
+    {NAMED(MPI_ERR_TRUNCATE, "message truncated")},
+    {NAMED(MPI_ERR_TYPE, "invalid datatype")},
+    {NAMED(MPI_ERR_UNKNOWN, "unknown error")},
+    {NAMED(MPI_ERR_UNSUPPORTED_DATAREP, "unsupported data representation")},
+    {NAMED(MPI_ERR_UNSUPPORTED_OPERATION, "unsupported operation")},
+    {NAMED(MPI_ERR_VALUE_TOO_LARGE, "value too large")},
+    {NAMED(MPI_ERR_WIN, "invalid window")},
+    {NAMED(MPI_ERR_LASTCODE, "the highest predefined code")},
+    {NAMED(MPI_T_ERR_CANNOT_INIT, "tool interface cannot start")},
+    {NAMED(MPI_T_ERR_CVAR_SET_NEVER, "variable can never be set")},
+    {NAMED(MPI_T_ERR_CVAR_SET_NOT_NOW, "variable cannot be set now")},
+    {NAMED(MPI_T_ERR_INVALID, "invalid use of the tool interface")},
+    {NAMED(MPI_T_ERR_INVALID_HANDLE, "invalid handle")},
+    {NAMED(MPI_T_ERR_INVALID_INDEX, "invalid index")},
+    {NAMED(MPI_T_ERR_INVALID_ITEM, "invalid item")},
+    {NAMED(MPI_T_ERR_INVALID_NAME, "no such name")},
+    {NAMED(MPI_T_ERR_INVALID_SESSION, "invalid session")},
+    {NAMED(MPI_T_ERR_MEMORY, "out of memory")},
+    {NAMED(MPI_T_ERR_NOT_ACCESSIBLE, "not accessible")},
+    {NAMED(MPI_T_ERR_NOT_INITIALIZED, "tool interface not initialized")},
+    {NAMED(MPI_T_ERR_NOT_SUPPORTED, "not supported")},
+    {NAMED(MPI_T_ERR_OUT_OF_HANDLES, "out of handles")},
+    {NAMED(MPI_T_ERR_OUT_OF_SESSIONS, "out of sessions")},
+    {NAMED(MPI_T_ERR_PVAR_NO_ATOMIC, "variable cannot be read and reset at once")},
+    {NAMED(MPI_T_ERR_PVAR_NO_STARTSTOP, "variable cannot be started or stopped")},
+    {NAMED(MPI_T_ERR_PVAR_NO_WRITE, "variable cannot be written")},
 };
 
 /* The program's own classes and codes, numbered on from MPI_ERR_LASTCODE. */
@@ -231,11 +228,8 @@ static int add_code(int class, int *code)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Add_error_class, int *error_class)
-{
-    WEFT_ENTER;
-    return add_code(weft_last_used_code + 1, error_class);
-}
+WEFT_FORWARD(MPI_Add_error_class, (int *error_class),
+             add_code(weft_last_used_code + 1, error_class))
 
 WEFT_API(MPI_Add_error_code, int error_class, int *code)
 {
@@ -289,14 +283,5 @@ static int remove_code(int code, bool is_class)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Remove_error_code, int code)
-{
-    WEFT_ENTER;
-    return remove_code(code, false);
-}
-
-WEFT_API(MPI_Remove_error_class, int error_class)
-{
-    WEFT_ENTER;
-    return remove_code(error_class, true);
-}
+WEFT_FORWARD(MPI_Remove_error_code, (int code), remove_code(code, false))
+WEFT_FORWARD(MPI_Remove_error_class, (int error_class), remove_code(error_class, true))

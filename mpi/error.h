@@ -18,6 +18,11 @@ __attribute__((cold)) WEFT_PRINTF(2) void weft_record_error(int class, const cha
 __attribute__((cold)) void weft_record_bad_handle(int class, const char *what, uint32_t number,
                                                   uint32_t null_number);
 
+/* The check that a handle's look-up has `found` something. */
+#define weft_check_handle(found, class, what, handle, null)                                        \
+    (weft_likely(found) ||                                                                         \
+     (weft_record_bad_handle(class, what, weft_number_of(handle), weft_number_of(null)), false))
+
 /* The class that stands for a failure below mpi/, whose reason is already recorded. */
 __attribute__((cold)) int weft_class_of(weft_status status);
 

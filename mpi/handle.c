@@ -9,8 +9,9 @@ enum {
     MOST_HANDLES = 1 << 26     /* keeps the kinds' numbers apart */
 };
 
-static void put(struct weft_handles *table, uint32_t index, void *object)
+void weft_handle_preset(struct weft_handles *table, uint32_t number, void *object)
 {
+    uint32_t index = number - table->first;
     if (index >= MOST_HANDLES)
         weft_die(1, "more than %d handles of one kind are in use. Free those that are done with.",
                  MOST_HANDLES);
@@ -24,15 +25,10 @@ static void put(struct weft_handles *table, uint32_t index, void *object)
     table->objects[index] = object;
 }
 
-void weft_handle_preset(struct weft_handles *table, uint32_t number, void *object)
-{
-    put(table, number - table->first, object);
-}
-
 uint32_t weft_handle_append(struct weft_handles *table, void *object)
 {
     uint32_t number = weft_max(table->first + table->count, LOWEST_USER_NUMBER);
-    put(table, number - table->first, object);
+    weft_handle_preset(table, number, object);
     return number;
 }
 

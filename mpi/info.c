@@ -88,6 +88,12 @@ bool weft_check_info(MPI_Info handle, struct weft_info **info)
     return handle == MPI_INFO_NULL || check_object(handle, info);
 }
 
+bool weft_check_ignored_info(MPI_Info handle)
+{
+    struct weft_info *ignored;
+    return weft_check_info(handle, &ignored);
+}
+
 static bool check_changeable(MPI_Info handle, struct weft_info **info)
 {
     return check_object(handle, info) &&
@@ -114,11 +120,7 @@ static int give_copy(const struct weft_info *info, MPI_Info *copy)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Info_create, MPI_Info *info)
-{
-    WEFT_ENTER;
-    return give_copy(NULL, info);
-}
+WEFT_FORWARD(MPI_Info_create, (MPI_Info * info), give_copy(NULL, info))
 
 WEFT_API(MPI_Info_create_env, WEFT_UNUSED int argc, WEFT_UNUSED char *argv[], MPI_Info *info)
 {
@@ -207,11 +209,8 @@ WEFT_API(MPI_Info_get, MPI_Info info, const char *key, int length, char *value, 
     return look_up(info, key, value, room, &length, flag) ? MPI_SUCCESS : weft_raise(NULL);
 }
 
-WEFT_API(MPI_Info_get_valuelen, MPI_Info info, const char *key, int *length, int *flag)
-{
-    WEFT_ENTER;
-    return look_up(info, key, NULL, 0, length, flag) ? MPI_SUCCESS : weft_raise(NULL);
-}
+WEFT_FORWARD(MPI_Info_get_valuelen, (MPI_Info info, const char *key, int *length, int *flag),
+             look_up(info, key, NULL, 0, length, flag) ? MPI_SUCCESS : weft_raise(NULL))
 
 WEFT_API(MPI_Info_get_string, MPI_Info info, const char *key, int *room, char *value, int *flag)
 {

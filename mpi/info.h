@@ -9,6 +9,9 @@ struct weft_info;
 /* MPI_INFO_NULL passes, and gives NULL, which the functions below read as an empty list. */
 bool weft_check_info(MPI_Info handle, struct weft_info **info);
 
+/* The same, for a call that heeds no hint. */
+bool weft_check_ignored_info(MPI_Info handle);
+
 /* NULL if the key is not set. */
 const char *weft_info_get(const struct weft_info *info, const char *key);
 

@@ -1,7 +1,7 @@
 /* Starting and ending MPI. */
 #include "mpi/comm/comm.h"
-#include "mpi/lifetime.h"
 #include "mpi/p2p/request.h"
+#include "mpi/types/datatype.h"
 #include "transports/engine/engine.h"
 
 #include <pthread.h>
@@ -18,18 +18,13 @@ bool weft_check_running(void)
                                              : "MPI_Finalize has already been called.");
 }
 
-static bool check_thread_level(int level)
-{
-    return weft_require(level == MPI_THREAD_SINGLE || level == MPI_THREAD_FUNNELED ||
-                            level == MPI_THREAD_SERIALIZED || level == MPI_THREAD_MULTIPLE,
-                        MPI_ERR_ARG, "%d is none of the MPI_THREAD_ levels.", level);
-}
-
 static int start(int level)
 {
     if (!weft_require(stage == NOT_STARTED, MPI_ERR_OTHER,
                       "a process can initialize MPI only once. Ask MPI_Initialized first.") ||
-        !check_thread_level(level))
+        !weft_require(level == MPI_THREAD_SINGLE || level == MPI_THREAD_FUNNELED ||
+                          level == MPI_THREAD_SERIALIZED || level == MPI_THREAD_MULTIPLE,
+                      MPI_ERR_ARG, "%d is none of the MPI_THREAD_ levels.", level))
         return weft_raise(NULL);
     thread_level = level;
     main_thread = pthread_self();
@@ -44,11 +39,7 @@ static int start(int level)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Init, WEFT_UNUSED int *argc, WEFT_UNUSED char ***argv)
-{
-    WEFT_ENTER;
-    return start(MPI_THREAD_SINGLE);
-}
+WEFT_FORWARD(MPI_Init, (WEFT_UNUSED int *argc, WEFT_UNUSED char ***argv), start(MPI_THREAD_SINGLE))
 
 WEFT_API(MPI_Init_thread, WEFT_UNUSED int *argc, WEFT_UNUSED char ***argv, int required,
          int *provided)

@@ -42,10 +42,8 @@ bool weft_check_object(enum weft_kind kind, uint32_t number, struct weft_object 
 {
     *object = kind == WEFT_DATATYPE ? (struct weft_object *)weft_datatype_find(number)
                                     : weft_handle_find(&weft_objects[kind], number);
-    if (*object != NULL)
-        return true;
-    weft_record_bad_handle(kinds[kind].error_class, kinds[kind].name, number, kinds[kind].null);
-    return false;
+    return weft_check_handle(*object != NULL, kinds[kind].error_class, kinds[kind].name, number,
+                             kinds[kind].null);
 }
 
 char *weft_copy_text(const char *text, size_t room)
@@ -78,16 +76,10 @@ static int get_name(enum weft_kind kind, uint32_t number, const char *null_name,
 }
 
 #define NAME_CALLS(Kind, Handle, kind, null_name)                                                  \
-    WEFT_API(MPI_##Kind##_set_name, Handle handle, const char *name)                               \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return set_name(kind, weft_number_of(handle), name);                                       \
-    }                                                                                              \
-    WEFT_API(MPI_##Kind##_get_name, Handle handle, char *name, int *length)                        \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return get_name(kind, weft_number_of(handle), null_name, name, length);                    \
-    }
+    WEFT_FORWARD(MPI_##Kind##_set_name, (Handle handle, const char *name),                         \
+                 set_name(kind, weft_number_of(handle), name))                                     \
+    WEFT_FORWARD(MPI_##Kind##_get_name, (Handle handle, char *name, int *length),                  \
+                 get_name(kind, weft_number_of(handle), null_name, name, length))
 
 NAME_CALLS(Comm, MPI_Comm, WEFT_COMM, "MPI_COMM_NULL")
 NAME_CALLS(Type, MPI_Datatype, WEFT_DATATYPE, "MPI_DATATYPE_NULL")

@@ -2,12 +2,7 @@
  * programs load, are not declared in mpi.h, and fail through the default error handler. */
 #include "mpi/error.h"
 
-#define UNSUPPORTED(name, why)                                                                     \
-    WEFT_API(name, void)                                                                           \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return refuse(#name, why);                                                                 \
-    }
+#define UNSUPPORTED(name, why) WEFT_FORWARD(name, (void), refuse(#name, why))
 
 static int refuse(const char *name, const char *why)
 {

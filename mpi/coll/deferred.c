@@ -27,9 +27,8 @@ static bool start(struct weft_request *request)
     return true;
 }
 
-static bool cancel(struct weft_request *request)
+static bool cancel(WEFT_UNUSED struct weft_request *request)
 {
-    (void)request;
     return weft_misuse(MPI_ERR_REQUEST, "a collective cannot be cancelled. Wait for it instead.");
 }
 
@@ -54,9 +53,8 @@ static const struct weft_request_kind persistent = {
 int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm,
                           struct weft_collective *what)
 {
-    struct weft_info *info;
     if (!weft_check_pointer(later->request, "request") ||
-        (later->form == WEFT_PERSISTENT && !weft_check_info(later->info, &info)))
+        (later->form == WEFT_PERSISTENT && !weft_check_ignored_info(later->info)))
         return weft_raise(comm);
 
     struct deferred *deferred = weft_alloc(sizeof *deferred);

@@ -1,5 +1,4 @@
-/* What all collective entry points share: their six forms, and how a checked call is carried out.
- */
+/* What collective entry points share: their six forms, and how a checked call is carried out. */
 #ifndef WEFT_MPI_COLL_FORMS_H
 #define WEFT_MPI_COLL_FORMS_H
 
@@ -17,39 +16,13 @@ struct weft_later {
 /* Lists of this many blocks fit on the stack. */
 enum { WEFT_FEW_BLOCKS = 64 };
 
-/* An array of counts or displacements, of whichever width. */
-struct weft_numbers {
-    const void *array;
-    bool wide;
-};
-
-#define WEFT_NUMBERS(array) ((struct weft_numbers){array, sizeof *(array) > sizeof(int)})
-
-_Static_assert(sizeof(MPI_Aint) == sizeof(MPI_Count), "wide numbers are of one width");
-
-static inline MPI_Count weft_number_at(struct weft_numbers numbers, int index)
-{
-    typedef MPI_Count __attribute__((may_alias)) wide;
-    return numbers.wide ? ((const wide *)numbers.array)[index]
-                        : ((const int *)numbers.array)[index];
-}
-
 #define WEFT_FORMS_OF_WIDTH(Name, Iname, width, parameters, body, ...)                             \
-    WEFT_API(MPI_##Name##width, parameters)                                                        \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return body(NULL, __VA_ARGS__);                                                            \
-    }                                                                                              \
-    WEFT_API(MPI_##Iname##width, parameters, MPI_Request *request)                                 \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return body(&(struct weft_later){WEFT_NONBLOCKING, MPI_INFO_NULL, request}, __VA_ARGS__);  \
-    }                                                                                              \
-    WEFT_API(MPI_##Name##_init##width, parameters, MPI_Info info, MPI_Request *request)            \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return body(&(struct weft_later){WEFT_PERSISTENT, info, request}, __VA_ARGS__);            \
-    }
+    WEFT_FORWARD(MPI_##Name##width, (parameters), body(NULL, __VA_ARGS__))                         \
+    WEFT_FORWARD(                                                                                  \
+        MPI_##Iname##width, (parameters, MPI_Request * request),                                   \
+        body(&(struct weft_later){WEFT_NONBLOCKING, MPI_INFO_NULL, request}, __VA_ARGS__))         \
+    WEFT_FORWARD(MPI_##Name##_init##width, (parameters, MPI_Info info, MPI_Request * request),     \
+                 body(&(struct weft_later){WEFT_PERSISTENT, info, request}, __VA_ARGS__))
 
 /* Gives the first form a copy of the body, from which all that it does not need falls away. */
 #define WEFT_SPECIALIZED __attribute__((flatten))
@@ -60,8 +33,7 @@ static inline MPI_Count weft_number_at(struct weft_numbers numbers, int index)
     WEFT_SPECIALIZED WEFT_FORMS_OF_WIDTH(Name, Iname, , PARAMETERS(int, int), body, __VA_ARGS__)   \
         WEFT_FORMS_OF_WIDTH(Name, Iname, _c, PARAMETERS(MPI_Count, MPI_Aint), body, __VA_ARGS__)
 
-/* Makes the request. `what` may point to a typed op's reduction and to neighbours: both are copied.
- */
+/* Makes the request. Copies the neighbours, and the typed op that holds the reduction. */
 int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm,
                           struct weft_collective *what);
 

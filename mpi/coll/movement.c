@@ -45,7 +45,7 @@ struct side {
 };
 
 struct arrays {
-    struct weft_numbers counts, displacements;
+    struct weft_integers counts, displacements;
     const MPI_Datatype *types;
 };
 
@@ -66,16 +66,17 @@ static bool check_varied(const struct side *side, int peers, struct weft_buffer 
     if (side->shape == VARIED && !weft_check_committed(side->type, &type))
         return false;
     for (int peer = 0; peer < peers; peer++) {
-        MPI_Count count = weft_number_at(side->arrays->counts, peer);
+        MPI_Count count = weft_integer_at(side->arrays->counts, peer);
         ptrdiff_t offset;
         each[peer] = weft_plain_buffer(NULL, 0);
         if (count != 0 &&
             !weft_check_data(side->address, count, type ? side->type : side->arrays->types[peer],
                              &each[peer]))
             return false;
-        if (!weft_require(!__builtin_mul_overflow(weft_number_at(side->arrays->displacements, peer),
-                                                  type ? type->extent : 1, &offset),
-                          MPI_ERR_ARG, "displacement %d is beyond what memory can hold.", peer))
+        if (!weft_require(
+                !__builtin_mul_overflow(weft_integer_at(side->arrays->displacements, peer),
+                                        type ? type->extent : 1, &offset),
+                MPI_ERR_ARG, "displacement %d is beyond what memory can hold.", peer))
             return false;
         each[peer].base = weft_displace(each[peer].base, offset);
     }
@@ -211,30 +212,12 @@ static int move(const struct weft_later *later, enum weft_collective_kind kind,
         const MPI_Datatype side##types[]
 
 #define ARRAYS(name, types)                                                                        \
-    &(struct arrays)                                                                               \
-    {                                                                                              \
-        WEFT_NUMBERS(name##counts), WEFT_NUMBERS(name##displs), types                              \
-    }
-#define ONE_IN(name)                                                                               \
-    &(struct side)                                                                                 \
-    {                                                                                              \
-        ONE, name##buf, name##count, name##type, NULL                                              \
-    }
-#define EVEN_IN(name)                                                                              \
-    &(struct side)                                                                                 \
-    {                                                                                              \
-        EVEN, name##buf, name##count, name##type, NULL                                             \
-    }
-#define VARIED_IN(name)                                                                            \
-    &(struct side)                                                                                 \
-    {                                                                                              \
-        VARIED, name##buf, 0, name##type, ARRAYS(name, NULL)                                       \
-    }
+    (&(struct arrays){WEFT_INTEGERS(name##counts), WEFT_INTEGERS(name##displs), types})
+#define ONE_IN(name) (&(struct side){ONE, name##buf, name##count, name##type, NULL})
+#define EVEN_IN(name) (&(struct side){EVEN, name##buf, name##count, name##type, NULL})
+#define VARIED_IN(name) (&(struct side){VARIED, name##buf, 0, name##type, ARRAYS(name, NULL)})
 #define TYPED_IN(name)                                                                             \
-    &(struct side)                                                                                 \
-    {                                                                                              \
-        TYPED, name##buf, 0, MPI_DATATYPE_NULL, ARRAYS(name, name##types)                          \
-    }
+    (&(struct side){TYPED, name##buf, 0, MPI_DATATYPE_NULL, ARRAYS(name, name##types)})
 
 #define MOVEMENT(Name, Iname, kind, SEND, RECV, PARAMETERS, root)                                  \
     WEFT_FORMS(Name, Iname, PARAMETERS, move, kind, SEND##_IN(send), RECV##_IN(recv), root, comm)

@@ -6,15 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct weft_handles user_ops = {.first = WEFT_ABI(0x98000000U, 0x1000U)};
+static struct weft_handles user_ops = {.first = WEFT_FIRST_USER_OP};
 
 static bool check_user_op(MPI_Op handle, struct weft_user_op **op)
 {
     *op = weft_handle_find(&user_ops, weft_number_of(handle));
-    if (!*op)
-        weft_record_bad_handle(MPI_ERR_OP, "operation", weft_number_of(handle),
-                               weft_number_of(MPI_OP_NULL));
-    return *op != NULL;
+    return weft_check_handle(*op != NULL, MPI_ERR_OP, "operation", handle, MPI_OP_NULL);
 }
 
 /* inout = in OP inout, on elements as they lie in the user's memory. */
@@ -105,22 +102,14 @@ static int create(struct weft_user_op user, MPI_Op *op)
         !weft_require(user.function || user.large_function, MPI_ERR_ARG,
                       "the argument 'user_fn' is NULL."))
         return weft_raise(NULL);
-    *op = weft_handle_as(
-        MPI_Op, weft_handle_add(&user_ops, memcpy(weft_alloc(sizeof user), &user, sizeof user)));
+    *op = weft_handle_as(MPI_Op, weft_handle_add(&user_ops, weft_copy(&user, sizeof user)));
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Op_create, MPI_User_function *user_fn, int commute, MPI_Op *op)
-{
-    WEFT_ENTER;
-    return create((struct weft_user_op){user_fn, NULL, commute != 0}, op);
-}
-
-WEFT_API(MPI_Op_create_c, MPI_User_function_c *user_fn, int commute, MPI_Op *op)
-{
-    WEFT_ENTER;
-    return create((struct weft_user_op){NULL, user_fn, commute != 0}, op);
-}
+WEFT_FORWARD(MPI_Op_create, (MPI_User_function * user_fn, int commute, MPI_Op *op),
+             create((struct weft_user_op){user_fn, NULL, commute != 0}, op))
+WEFT_FORWARD(MPI_Op_create_c, (MPI_User_function_c * user_fn, int commute, MPI_Op *op),
+             create((struct weft_user_op){NULL, user_fn, commute != 0}, op))
 
 WEFT_API(MPI_Op_free, MPI_Op *op)
 {
@@ -181,16 +170,9 @@ static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Reduce_local, const void *inbuf, void *inoutbuf, int count, MPI_Datatype datatype,
-         MPI_Op op)
-{
-    WEFT_ENTER;
-    return reduce_local(inbuf, inoutbuf, count, datatype, op);
-}
-
-WEFT_API(MPI_Reduce_local_c, const void *inbuf, void *inoutbuf, MPI_Count count,
-         MPI_Datatype datatype, MPI_Op op)
-{
-    WEFT_ENTER;
-    return reduce_local(inbuf, inoutbuf, count, datatype, op);
-}
+WEFT_FORWARD(MPI_Reduce_local,
+             (const void *inbuf, void *inoutbuf, int count, MPI_Datatype datatype, MPI_Op op),
+             reduce_local(inbuf, inoutbuf, count, datatype, op))
+WEFT_FORWARD(MPI_Reduce_local_c,
+             (const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype, MPI_Op op),
+             reduce_local(inbuf, inoutbuf, count, datatype, op))

@@ -64,26 +64,26 @@ static bool add_share(MPI_Count *total, MPI_Count count, int times)
                         MPI_ERR_COUNT, "the counts add up to more than memory can hold.");
 }
 
-static bool check_shares(const struct weft_comm *comm, struct weft_numbers counts,
+static bool check_shares(const struct weft_comm *comm, struct weft_integers counts,
                          const struct weft_datatype *type, struct weft_buffer *shares,
                          MPI_Count *total, MPI_Count *own)
 {
     if (!weft_check_pointer(counts.array, "recvcounts"))
         return false;
     for (int member = 0; member < comm->size; member++) {
-        MPI_Count count = weft_number_at(counts, member);
+        MPI_Count count = weft_integer_at(counts, member);
         if (!add_share(total, count, 1))
             return false;
         shares[member] = weft_plain_buffer(NULL, (size_t)count * type->size);
     }
-    *own = weft_number_at(counts, comm->rank);
+    *own = weft_integer_at(counts, comm->rank);
     return true;
 }
 
 /* The shares are `counts`, or else all are `count`. */
 static int reduce_scatter(const struct weft_later *later, enum weft_collective_kind kind,
                           const void *sendbuf, void *recvbuf, MPI_Count count,
-                          MPI_Datatype datatype, MPI_Op handle, struct weft_numbers counts,
+                          MPI_Datatype datatype, MPI_Op handle, struct weft_integers counts,
                           MPI_Comm comm)
 {
     struct weft_comm *self;
@@ -114,6 +114,6 @@ static int reduce_scatter(const struct weft_later *later, enum weft_collective_k
         MPI_Op op, MPI_Comm comm
 
 WEFT_FORMS(Reduce_scatter, Ireduce_scatter, SHARES, reduce_scatter, WEFT_REDUCE_SCATTER, sendbuf,
-           recvbuf, 0, datatype, op, WEFT_NUMBERS(recvcounts), comm)
+           recvbuf, 0, datatype, op, WEFT_INTEGERS(recvcounts), comm)
 WEFT_FORMS(Reduce_scatter_block, Ireduce_scatter_block, FOR_ALL, reduce_scatter,
-           WEFT_REDUCE_SCATTER_BLOCK, DATA, (struct weft_numbers){0}, comm)
+           WEFT_REDUCE_SCATTER_BLOCK, DATA, (struct weft_integers){0}, comm)

@@ -1,7 +1,6 @@
 /* The life of a communicator, and what may be asked of it. */
 #include "mpi/comm/create.h"
 #include "mpi/info.h"
-#include "mpi/lifetime.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
 #include "transports/engine/stall.h"
@@ -171,17 +170,8 @@ static int free_comm(MPI_Comm *handle, bool synchronizes)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Comm_free, MPI_Comm *comm)
-{
-    WEFT_ENTER;
-    return free_comm(comm, false);
-}
-
-WEFT_API(MPI_Comm_disconnect, MPI_Comm *comm)
-{
-    WEFT_ENTER;
-    return free_comm(comm, true);
-}
+WEFT_FORWARD(MPI_Comm_free, (MPI_Comm * comm), free_comm(comm, false))
+WEFT_FORWARD(MPI_Comm_disconnect, (MPI_Comm * comm), free_comm(comm, true))
 
 WEFT_API(MPI_Comm_get_parent, MPI_Comm *parent)
 {
@@ -192,61 +182,27 @@ WEFT_API(MPI_Comm_get_parent, MPI_Comm *parent)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Comm_rank, MPI_Comm comm, int *rank)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_comm(comm, &self))
-        return weft_raise(NULL);
-    return weft_answer(self, rank, "rank", self->rank);
-}
+/* A call that tells one thing about a communicator, `self`, which must pass `check`. */
+#define QUERY(name, check, Pointer, answer, value)                                                 \
+    WEFT_API(name, MPI_Comm comm, Pointer answer)                                                  \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_comm *self;                                                                    \
+        if (!check(comm, &self) || !weft_check_pointer(answer, #answer))                           \
+            return weft_raise(self);                                                               \
+        *(answer) = (value);                                                                       \
+        return MPI_SUCCESS;                                                                        \
+    }
 
-WEFT_API(MPI_Comm_size, MPI_Comm comm, int *size)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_comm(comm, &self))
-        return weft_raise(NULL);
-    return weft_answer(self, size, "size", self->size);
-}
-
-WEFT_API(MPI_Comm_group, MPI_Comm comm, MPI_Group *group)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_comm(comm, &self) || !weft_check_pointer(group, "group"))
-        return weft_raise(self);
-    *group = weft_group_handle(self->group);
-    return MPI_SUCCESS;
-}
-
-WEFT_API(MPI_Comm_test_inter, MPI_Comm comm, int *flag)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_comm(comm, &self))
-        return weft_raise(NULL);
-    return weft_answer(self, flag, "flag", self->remote_group != NULL);
-}
-
-WEFT_API(MPI_Comm_remote_size, MPI_Comm comm, int *size)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_intercomm(comm, &self))
-        return weft_raise(self);
-    return weft_answer(self, size, "size", self->peer_count);
-}
-
-WEFT_API(MPI_Comm_remote_group, MPI_Comm comm, MPI_Group *group)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_intercomm(comm, &self) || !weft_check_pointer(group, "group"))
-        return weft_raise(self);
-    *group = weft_group_handle(self->remote_group);
-    return MPI_SUCCESS;
-}
+QUERY(MPI_Comm_rank, weft_check_comm, int *, rank, self->rank)
+QUERY(MPI_Comm_size, weft_check_comm, int *, size, self->size)
+QUERY(MPI_Comm_group, weft_check_comm, MPI_Group *, group, weft_group_handle(self->group))
+QUERY(MPI_Comm_test_inter, weft_check_comm, int *, flag, self->remote_group != NULL)
+QUERY(MPI_Comm_remote_size, weft_check_intercomm, int *, size, self->peer_count)
+QUERY(MPI_Comm_remote_group, weft_check_intercomm, MPI_Group *, group,
+      weft_group_handle(self->remote_group))
+QUERY(MPI_Topo_test, weft_check_comm, int *, kind,
+      self->topology ? self->topology->kind : MPI_UNDEFINED)
 
 static int compare(const struct weft_comm *a, const struct weft_comm *b)
 {
@@ -274,17 +230,8 @@ WEFT_API(MPI_Comm_set_info, MPI_Comm comm, MPI_Info info)
 {
     WEFT_ENTER;
     struct weft_comm *self;
-    struct weft_info *hints;
-    return weft_check_comm(comm, &self) && weft_check_info(info, &hints) ? MPI_SUCCESS
+    return weft_check_comm(comm, &self) && weft_check_ignored_info(info) ? MPI_SUCCESS
                                                                          : weft_raise(self);
 }
 
-WEFT_API(MPI_Comm_get_info, MPI_Comm comm, MPI_Info *info)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_comm(comm, &self) || !weft_check_pointer(info, "info"))
-        return weft_raise(self);
-    *info = weft_info_handle(weft_info_copy(NULL));
-    return MPI_SUCCESS;
-}
+QUERY(MPI_Comm_get_info, weft_check_comm, MPI_Info *, info, weft_info_handle(weft_info_copy(NULL)))

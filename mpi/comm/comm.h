@@ -6,8 +6,6 @@
 
 #include <limits.h>
 
-enum { WEFT_TAG_UB = INT_MAX };
-
 /* A communicator owns WEFT_CONTEXTS contexts, from its own on. Each odd one is for a team. */
 enum {
     WEFT_CONTEXT_CREATION = 2, /* exchanges among some members that make communicators */
@@ -54,11 +52,7 @@ struct weft_comm {
 static inline bool weft_check_comm(MPI_Comm handle, struct weft_comm **comm)
 {
     *comm = weft_handle_find(&weft_objects[WEFT_COMM], weft_number_of(handle));
-    if (weft_likely(*comm != NULL))
-        return true;
-    weft_record_bad_handle(MPI_ERR_COMM, "communicator", weft_number_of(handle),
-                           weft_number_of(MPI_COMM_NULL));
-    return false;
+    return weft_check_handle(*comm != NULL, MPI_ERR_COMM, "communicator", handle, MPI_COMM_NULL);
 }
 
 static inline bool weft_check_intracomm(MPI_Comm handle, struct weft_comm **comm)
@@ -104,5 +98,9 @@ static inline void weft_comm_release(struct weft_comm *comm)
 
 /* Collective: a private duplicate with no handle, as windows and files need; false as a check. */
 bool weft_comm_duplicate(struct weft_comm *comm, struct weft_comm **copy);
+
+/* For MPI_Init and MPI_Finalize. */
+void weft_comms_open(void);
+void weft_comms_close(void);
 
 #endif

@@ -27,8 +27,7 @@ bool weft_comm_duplicate(struct weft_comm *comm, struct weft_comm **copy)
 static bool check_arguments(MPI_Comm handle, MPI_Info info, const MPI_Comm *result,
                             struct weft_comm **comm)
 {
-    struct weft_info *hints;
-    return weft_check_comm(handle, comm) && weft_check_info(info, &hints) &&
+    return weft_check_comm(handle, comm) && weft_check_ignored_info(info) &&
            weft_check_pointer(result, "newcomm");
 }
 
@@ -54,17 +53,9 @@ static int duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *result)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Comm_dup, MPI_Comm comm, MPI_Comm *copy)
-{
-    WEFT_ENTER;
-    return duplicate(comm, MPI_INFO_NULL, copy);
-}
-
-WEFT_API(MPI_Comm_dup_with_info, MPI_Comm comm, MPI_Info info, MPI_Comm *copy)
-{
-    WEFT_ENTER;
-    return duplicate(comm, info, copy);
-}
+WEFT_FORWARD(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy), duplicate(comm, MPI_INFO_NULL, copy))
+WEFT_FORWARD(MPI_Comm_dup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *copy),
+             duplicate(comm, info, copy))
 
 /* A duplicate whose context is on its way, since the parent had none left. */
 struct pending {
@@ -130,15 +121,8 @@ static int start_duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *result, MPI
     return publish(comm, copy, result) ? MPI_SUCCESS : weft_raise(comm);
 }
 
-WEFT_API(MPI_Comm_idup, MPI_Comm comm, MPI_Comm *copy, MPI_Request *request)
-{
-    WEFT_ENTER;
-    return start_duplicate(comm, MPI_INFO_NULL, copy, request);
-}
-
-WEFT_API(MPI_Comm_idup_with_info, MPI_Comm comm, MPI_Info info, MPI_Comm *copy,
-         MPI_Request *request)
-{
-    WEFT_ENTER;
-    return start_duplicate(comm, info, copy, request);
-}
+WEFT_FORWARD(MPI_Comm_idup, (MPI_Comm comm, MPI_Comm *copy, MPI_Request *request),
+             start_duplicate(comm, MPI_INFO_NULL, copy, request))
+WEFT_FORWARD(MPI_Comm_idup_with_info,
+             (MPI_Comm comm, MPI_Info info, MPI_Comm *copy, MPI_Request *request),
+             start_duplicate(comm, info, copy, request))

@@ -4,15 +4,6 @@
 
 #include <stdlib.h>
 
-WEFT_API(MPI_Topo_test, MPI_Comm comm, int *kind)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    if (!weft_check_comm(comm, &self))
-        return weft_raise(NULL);
-    return weft_answer(self, kind, "status", self->topology ? self->topology->kind : MPI_UNDEFINED);
-}
-
 static int *copy_numbers(int *to, const int *from, int count)
 {
     for (int i = 0; i < count; i++)
@@ -155,9 +146,8 @@ WEFT_API(MPI_Dist_graph_create_adjacent, MPI_Comm comm, int source_count, const 
 {
     WEFT_ENTER;
     struct weft_comm *self;
-    struct weft_info *hints;
     bool weighted = source_weights != MPI_UNWEIGHTED;
-    if (!weft_check_intracomm(comm, &self) || !weft_check_info(info, &hints) ||
+    if (!weft_check_intracomm(comm, &self) || !weft_check_ignored_info(info) ||
         !check_ranks(sources, source_count, self->size, "sources") ||
         !check_ranks(destinations, destination_count, self->size, "destinations") ||
         !weft_require(weighted == (destination_weights != MPI_UNWEIGHTED), MPI_ERR_ARG,
@@ -250,9 +240,8 @@ WEFT_API(MPI_Dist_graph_create, MPI_Comm comm, int count, const int sources[], c
 {
     WEFT_ENTER;
     struct weft_comm *self;
-    struct weft_info *hints;
     int edges;
-    if (!weft_check_intracomm(comm, &self) || !weft_check_info(info, &hints) ||
+    if (!weft_check_intracomm(comm, &self) || !weft_check_ignored_info(info) ||
         !check_ranks(sources, count, self->size, "sources") ||
         !check_degrees(degrees, count, &edges) ||
         !check_ranks(destinations, edges, self->size, "destinations") ||

@@ -12,8 +12,7 @@ static struct weft_group empty = {.references = 1, .rank = MPI_UNDEFINED};
 struct weft_group *weft_group_begin(int most)
 {
     struct weft_group *group = weft_alloc(sizeof *group + (size_t)most * sizeof(int));
-    *group = empty;
-    group->references = 1;
+    *group = (struct weft_group){.references = 1, .rank = MPI_UNDEFINED};
     return group;
 }
 
@@ -24,12 +23,10 @@ void weft_group_add(struct weft_group *group, int job_rank)
     group->job_ranks[group->size++] = job_rank;
 }
 
-struct weft_group *weft_group_create(int size, const int *job_ranks)
+void weft_group_add_all(struct weft_group *group, int count, const int *job_ranks)
 {
-    struct weft_group *group = weft_group_begin(size);
-    for (int i = 0; i < size; i++)
+    for (int i = 0; i < count; i++)
         weft_group_add(group, job_ranks[i]);
-    return group;
 }
 
 void weft_group_release(struct weft_group *group)
@@ -41,11 +38,7 @@ void weft_group_release(struct weft_group *group)
 bool weft_check_group(MPI_Group handle, struct weft_group **group)
 {
     *group = handle == MPI_GROUP_EMPTY ? &empty : weft_handle_find(&groups, weft_number_of(handle));
-    if (*group != NULL)
-        return true;
-    weft_record_bad_handle(MPI_ERR_GROUP, "group", weft_number_of(handle),
-                           weft_number_of(MPI_GROUP_NULL));
-    return false;
+    return weft_check_handle(*group != NULL, MPI_ERR_GROUP, "group", handle, MPI_GROUP_NULL);
 }
 
 MPI_Group weft_group_handle(struct weft_group *group)
@@ -160,8 +153,8 @@ static int combine(enum combination how, MPI_Group first, MPI_Group second, MPI_
         !weft_check_pointer(result, "newgroup"))
         return weft_raise(NULL);
     struct weft_group *group = weft_group_begin(a->size + b->size);
-    for (int i = 0; how == UNION && i < a->size; i++)
-        weft_group_add(group, a->job_ranks[i]);
+    if (how == UNION)
+        weft_group_add_all(group, a->size, a->job_ranks);
     /* A union goes on with the difference the other way round. */
     const struct weft_group *from = how == UNION ? b : a;
     int *in_other = weft_group_translate(from, how == UNION ? a : b);
@@ -174,23 +167,12 @@ static int combine(enum combination how, MPI_Group first, MPI_Group second, MPI_
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Group_union, MPI_Group first, MPI_Group second, MPI_Group *result)
-{
-    WEFT_ENTER;
-    return combine(UNION, first, second, result);
-}
-
-WEFT_API(MPI_Group_intersection, MPI_Group first, MPI_Group second, MPI_Group *result)
-{
-    WEFT_ENTER;
-    return combine(INTERSECTION, first, second, result);
-}
-
-WEFT_API(MPI_Group_difference, MPI_Group first, MPI_Group second, MPI_Group *result)
-{
-    WEFT_ENTER;
-    return combine(DIFFERENCE, first, second, result);
-}
+WEFT_FORWARD(MPI_Group_union, (MPI_Group first, MPI_Group second, MPI_Group *result),
+             combine(UNION, first, second, result))
+WEFT_FORWARD(MPI_Group_intersection, (MPI_Group first, MPI_Group second, MPI_Group *result),
+             combine(INTERSECTION, first, second, result))
+WEFT_FORWARD(MPI_Group_difference, (MPI_Group first, MPI_Group second, MPI_Group *result),
+             combine(DIFFERENCE, first, second, result))
 
 /* Adds the members from `first` to `last`, none of which may be listed already. */
 static bool list_range(const struct weft_group *from, int first, int last, int stride, bool *listed,
@@ -236,26 +218,11 @@ static int select_members(MPI_Group handle, int count, const int *ranks, int ran
     return valid ? MPI_SUCCESS : weft_raise(NULL);
 }
 
-WEFT_API(MPI_Group_incl, MPI_Group group, int count, const int ranks[], MPI_Group *result)
-{
-    WEFT_ENTER;
-    return select_members(group, count, ranks, NULL, false, result);
-}
-
-WEFT_API(MPI_Group_excl, MPI_Group group, int count, const int ranks[], MPI_Group *result)
-{
-    WEFT_ENTER;
-    return select_members(group, count, ranks, NULL, true, result);
-}
-
-WEFT_API(MPI_Group_range_incl, MPI_Group group, int count, int ranges[][3], MPI_Group *result)
-{
-    WEFT_ENTER;
-    return select_members(group, count, NULL, ranges, false, result);
-}
-
-WEFT_API(MPI_Group_range_excl, MPI_Group group, int count, int ranges[][3], MPI_Group *result)
-{
-    WEFT_ENTER;
-    return select_members(group, count, NULL, ranges, true, result);
-}
+WEFT_FORWARD(MPI_Group_incl, (MPI_Group group, int count, const int ranks[], MPI_Group *result),
+             select_members(group, count, ranks, NULL, false, result))
+WEFT_FORWARD(MPI_Group_excl, (MPI_Group group, int count, const int ranks[], MPI_Group *result),
+             select_members(group, count, ranks, NULL, true, result))
+WEFT_FORWARD(MPI_Group_range_incl, (MPI_Group group, int count, int ranges[][3], MPI_Group *result),
+             select_members(group, count, NULL, ranges, false, result))
+WEFT_FORWARD(MPI_Group_range_excl, (MPI_Group group, int count, int ranges[][3], MPI_Group *result),
+             select_members(group, count, NULL, ranges, true, result))

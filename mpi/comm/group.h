@@ -14,9 +14,7 @@ struct weft_group {
 /* An empty group with room for so many members, which are added before any other use. */
 struct weft_group *weft_group_begin(int most);
 void weft_group_add(struct weft_group *group, int job_rank);
-
-/* Returns the first reference to a copy of the list. */
-struct weft_group *weft_group_create(int size, const int *job_ranks);
+void weft_group_add_all(struct weft_group *group, int count, const int *job_ranks);
 
 static inline struct weft_group *weft_group_retain(struct weft_group *group)
 {

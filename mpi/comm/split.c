@@ -219,11 +219,9 @@ WEFT_API(MPI_Intercomm_merge, MPI_Comm comm, int high, MPI_Comm *result)
     bool goes_last = ours != theirs ? ours : self->group->job_ranks[0] > self->peers[0];
 
     struct weft_group *group = weft_group_begin(self->size + self->peer_count);
-    for (int half = 0; half < 2; half++) {
-        const struct weft_group *side = half == goes_last ? self->group : self->remote_group;
-        for (int i = 0; i < side->size; i++)
-            weft_group_add(group, side->job_ranks[i]);
-    }
+    const struct weft_group *sides[] = {self->group, self->remote_group};
+    weft_group_add_all(group, sides[goes_last]->size, sides[goes_last]->job_ranks);
+    weft_group_add_all(group, sides[!goes_last]->size, sides[!goes_last]->job_ranks);
     *result = weft_comm_derive(self, context, group, NULL, NULL);
     return MPI_SUCCESS;
 }

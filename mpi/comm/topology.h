@@ -34,8 +34,9 @@ static inline bool weft_check_topology(MPI_Comm handle, int kind, struct weft_co
 static inline MPI_Comm weft_comm_with_topology(struct weft_comm *parent, int size,
                                                struct weft_topology *topology)
 {
-    return weft_comm_derive(parent, weft_context_for_child(parent),
-                            weft_group_create(size, parent->group->job_ranks), NULL, topology);
+    struct weft_group *group = weft_group_begin(size);
+    weft_group_add_all(group, size, parent->group->job_ranks);
+    return weft_comm_derive(parent, weft_context_for_child(parent), group, NULL, topology);
 }
 
 /* Copies as many numbers as there is room for; false as a check. */

@@ -11,17 +11,11 @@
 #define WEFT_ALSO_NAMED(name, original)                                                            \
     extern __typeof__(original) name __attribute__((weak, alias(#original))) WEFT_EXPORTED
 
-/* Begins the definition of a call, under the names that mpif.h and `use mpi` give it. */
-#define WEFT_FORTRAN_90(type, name, ...)                                                           \
-    WEFT_EXPORTED type pmpi_##name##_(__VA_ARGS__);                                                \
-    WEFT_ALSO_NAMED(mpi_##name##_, pmpi_##name##_);                                                \
-    type pmpi_##name##_(__VA_ARGS__)
-
 #define WEFT_F08_NAMES(name, original)                                                             \
     WEFT_ALSO_NAMED(mpi_##name##_f08_, original);                                                  \
     WEFT_ALSO_NAMED(pmpi_##name##_f08_, original)
 
-/* The same, for a call that `use mpi_f08` shares. */
+/* Begins the definition of a call, under the names that mpif.h and both modules give it. */
 #define WEFT_FORTRAN(type, name, ...)                                                              \
     WEFT_EXPORTED type pmpi_##name##_(__VA_ARGS__);                                                \
     WEFT_ALSO_NAMED(mpi_##name##_, pmpi_##name##_);                                                \

@@ -7,10 +7,11 @@ WEFT_FORTRAN(void, pcontrol, const int *level)
 }
 
 /* Only mpi_f08 passes somewhere to put the address; the others pass the buffer itself. */
-WEFT_FORTRAN_90(void, buffer_detach, const void *unused, int *size, MPI_Fint *ierror)
+WEFT_EXPORTED void pmpi_buffer_detach_(const void *unused, int *size, MPI_Fint *ierror)
 {
     *ierror = MPI_Buffer_detach((void *)&unused, size);
 }
+WEFT_ALSO_NAMED(mpi_buffer_detach_, pmpi_buffer_detach_);
 
 static void detach_to_pointer(void *address, int *size, MPI_Fint *ierror)
 {

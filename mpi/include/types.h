@@ -1,63 +1,39 @@
-/* The types of both binary interfaces. Tags are part of them, because C++ mangles tags. */
+/* The types of both binary interfaces, after constants.h. Tags matter, since C++ mangles them. */
 #ifndef WEFT_MPI_TYPES_H
 #define WEFT_MPI_TYPES_H
 
 #include <stdint.h>
 
+typedef WEFT_ABI(long, intptr_t) MPI_Aint;
+typedef WEFT_ABI(long long, int64_t) MPI_Offset;
+typedef WEFT_ABI(long long, int64_t) MPI_Count;
+
+typedef WEFT_ABI(int, struct MPI_ABI_Comm *) MPI_Comm;
+typedef WEFT_ABI(int, struct MPI_ABI_Datatype *) MPI_Datatype;
+typedef WEFT_ABI(int, struct MPI_ABI_Errhandler *) MPI_Errhandler;
+typedef WEFT_ABI(struct ADIOI_FileD *, struct MPI_ABI_File *) MPI_File;
+typedef WEFT_ABI(int, struct MPI_ABI_Group *) MPI_Group;
+typedef WEFT_ABI(int, struct MPI_ABI_Info *) MPI_Info;
+typedef WEFT_ABI(int, struct MPI_ABI_Message *) MPI_Message;
+typedef WEFT_ABI(int, struct MPI_ABI_Op *) MPI_Op;
+typedef WEFT_ABI(int, struct MPI_ABI_Request *) MPI_Request;
+typedef WEFT_ABI(int, struct MPI_ABI_Session *) MPI_Session;
+typedef WEFT_ABI(int, struct MPI_ABI_Win *) MPI_Win;
+typedef struct WEFT_ABI(MPIR_T_cvar_handle_s, MPI_T_cvar_handle_t) * MPI_T_cvar_handle;
+typedef struct WEFT_ABI(MPIR_T_pvar_handle_s, MPI_T_pvar_handle_t) * MPI_T_pvar_handle;
+typedef struct WEFT_ABI(MPIR_T_pvar_session_s, MPI_T_pvar_session_t) * MPI_T_pvar_session;
+typedef struct WEFT_ABI(MPIR_T_enum_s, MPI_T_enum_t) * MPI_T_enum;
+
 #ifdef MPI_ABI
-
-typedef intptr_t MPI_Aint;
-typedef int64_t MPI_Offset;
-typedef int64_t MPI_Count;
-
-typedef struct MPI_ABI_Comm *MPI_Comm;
-typedef struct MPI_ABI_Datatype *MPI_Datatype;
-typedef struct MPI_ABI_Errhandler *MPI_Errhandler;
-typedef struct MPI_ABI_File *MPI_File;
-typedef struct MPI_ABI_Group *MPI_Group;
-typedef struct MPI_ABI_Info *MPI_Info;
-typedef struct MPI_ABI_Message *MPI_Message;
-typedef struct MPI_ABI_Op *MPI_Op;
-typedef struct MPI_ABI_Request *MPI_Request;
-typedef struct MPI_ABI_Session *MPI_Session;
-typedef struct MPI_ABI_Win *MPI_Win;
-typedef struct MPI_T_cvar_handle_t *MPI_T_cvar_handle;
-typedef struct MPI_T_pvar_handle_t *MPI_T_pvar_handle;
-typedef struct MPI_T_pvar_session_t *MPI_T_pvar_session;
-typedef struct MPI_T_enum_t *MPI_T_enum;
-
 typedef struct {
     int MPI_SOURCE, MPI_TAG, MPI_ERROR;
     int MPI_internal[5];
 } MPI_Status;
-
 #else
-
-typedef long MPI_Aint;
-typedef long long MPI_Offset;
-typedef long long MPI_Count;
-
-typedef int MPI_Comm;
-typedef int MPI_Datatype;
-typedef int MPI_Errhandler;
-typedef struct ADIOI_FileD *MPI_File;
-typedef int MPI_Group;
-typedef int MPI_Info;
-typedef int MPI_Message;
-typedef int MPI_Op;
-typedef int MPI_Request;
-typedef int MPI_Session;
-typedef int MPI_Win;
-typedef struct MPIR_T_cvar_handle_s *MPI_T_cvar_handle;
-typedef struct MPIR_T_pvar_handle_s *MPI_T_pvar_handle;
-typedef struct MPIR_T_pvar_session_s *MPI_T_pvar_session;
-typedef struct MPIR_T_enum_s *MPI_T_enum;
-
 typedef struct MPI_Status {
     int MPI_internal[2];
     int MPI_SOURCE, MPI_TAG, MPI_ERROR;
 } MPI_Status;
-
 #endif
 
 typedef int MPI_Fint;

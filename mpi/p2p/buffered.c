@@ -50,9 +50,8 @@ bool weft_route_send_buffered(const struct weft_route *route)
     return true;
 }
 
-static bool all_have_left(void *unused)
+static bool all_have_left(WEFT_UNUSED void *unused)
 {
-    (void)unused;
     return used_bytes == 0;
 }
 
@@ -74,49 +73,26 @@ static int attach(void *buffer, MPI_Count size)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Buffer_attach, void *buffer, int size)
-{
-    WEFT_ENTER;
-    return attach(buffer, size);
-}
+WEFT_FORWARD(MPI_Buffer_attach, (void *buffer, int size), attach(buffer, size))
+WEFT_FORWARD(MPI_Buffer_attach_c, (void *buffer, MPI_Count size), attach(buffer, size))
 
-WEFT_API(MPI_Buffer_attach_c, void *buffer, MPI_Count size)
+/* The size goes to whichever of the last two the call has. */
+static int detach(void **address, int *size, MPI_Count *large_size)
 {
-    WEFT_ENTER;
-    return attach(buffer, size);
-}
-
-static bool check_detach(const void *buffer_addr, const void *size)
-{
-    return weft_check_running() && weft_check_pointer(buffer_addr, "buffer_addr") &&
-           weft_check_pointer(size, "size");
-}
-
-static size_t detach(void **address)
-{
+    if (!weft_check_running() || !weft_check_pointer(address, "buffer_addr") ||
+        !weft_require(size || large_size, MPI_ERR_ARG, "the argument 'size' is NULL."))
+        return weft_raise(NULL);
     weft_wait_until(all_have_left, NULL);
-    size_t bytes = attached_bytes;
+    if (size)
+        *size = attached_bytes > INT_MAX ? MPI_UNDEFINED : (int)attached_bytes;
+    else
+        *large_size = (MPI_Count)attached_bytes;
     *address = attached_address;
     attached_address = NULL;
     attached_bytes = 0;
-    return bytes;
-}
-
-WEFT_API(MPI_Buffer_detach, void *buffer_addr, int *size)
-{
-    WEFT_ENTER;
-    if (!check_detach(buffer_addr, size))
-        return weft_raise(NULL);
-    size_t bytes = detach(buffer_addr);
-    *size = bytes > INT_MAX ? MPI_UNDEFINED : (int)bytes;
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Buffer_detach_c, void *buffer_addr, MPI_Count *size)
-{
-    WEFT_ENTER;
-    if (!check_detach(buffer_addr, size))
-        return weft_raise(NULL);
-    *size = (MPI_Count)detach(buffer_addr);
-    return MPI_SUCCESS;
-}
+WEFT_FORWARD(MPI_Buffer_detach, (void *buffer_addr, int *size), detach(buffer_addr, size, NULL))
+WEFT_FORWARD(MPI_Buffer_detach_c, (void *buffer_addr, MPI_Count *size),
+             detach(buffer_addr, NULL, size))

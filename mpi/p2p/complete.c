@@ -327,11 +327,8 @@ static int finish_any(struct request_array array, int *index, int *flag, MPI_Sta
     return report(&failure, false);
 }
 
-WEFT_API(MPI_Waitany, int count, MPI_Request requests[], int *index, MPI_Status *status)
-{
-    WEFT_ENTER;
-    return finish_any((struct request_array){count, requests}, index, NULL, status);
-}
+WEFT_FORWARD(MPI_Waitany, (int count, MPI_Request requests[], int *index, MPI_Status *status),
+             finish_any((struct request_array){count, requests}, index, NULL, status))
 
 WEFT_API(MPI_Testany, int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
 {
@@ -364,18 +361,13 @@ static int finish_some(struct request_array array, bool waits, int *outcount, in
     return report(&failure, true);
 }
 
-WEFT_API(MPI_Waitsome, int incount, MPI_Request requests[], int *outcount, int indices[],
-         MPI_Status *statuses)
-{
-    WEFT_ENTER;
-    return finish_some((struct request_array){incount, requests}, true, outcount, indices,
-                       statuses);
-}
-
-WEFT_API(MPI_Testsome, int incount, MPI_Request requests[], int *outcount, int indices[],
-         MPI_Status *statuses)
-{
-    WEFT_ENTER;
-    return finish_some((struct request_array){incount, requests}, false, outcount, indices,
-                       statuses);
-}
+WEFT_FORWARD(MPI_Waitsome,
+             (int incount, MPI_Request requests[], int *outcount, int indices[],
+              MPI_Status *statuses),
+             finish_some((struct request_array){incount, requests}, true, outcount, indices,
+                         statuses))
+WEFT_FORWARD(MPI_Testsome,
+             (int incount, MPI_Request requests[], int *outcount, int indices[],
+              MPI_Status *statuses),
+             finish_some((struct request_array){incount, requests}, false, outcount, indices,
+                         statuses))

@@ -102,8 +102,7 @@ __attribute__((noinline)) static int ireceive(RECEIVE_PARAMETERS(MPI_Count), MPI
 RECEIVE_CALLS(MPI_Recv, MPI_Irecv, MPI_Recv_init, int)
 RECEIVE_CALLS(MPI_Recv_c, MPI_Irecv_c, MPI_Recv_init_c, MPI_Count)
 
-/* With `replaces`, both routes have one buffer, so a send that cannot leave at once takes a copy.
- */
+/* With `replaces` both have one buffer, so a send that cannot leave at once takes a copy. */
 static int exchange(const struct weft_route *out, const struct weft_route *in, bool replaces,
                     MPI_Status *status)
 {

@@ -119,11 +119,7 @@ static int start(const MPI_Request *handle)
     return weft_raise(request->comm);
 }
 
-WEFT_API(MPI_Start, MPI_Request *request)
-{
-    WEFT_ENTER;
-    return start(request);
-}
+WEFT_FORWARD(MPI_Start, (MPI_Request * request), start(request))
 
 WEFT_API(MPI_Startall, int count, MPI_Request requests[])
 {

@@ -1,5 +1,4 @@
-/* Requests. Every family of calls makes its own here, and the wait and test calls serve them all.
- */
+/* Requests. Each family of calls makes its own here, and the wait and test calls serve all. */
 #ifndef WEFT_MPI_REQUEST_H
 #define WEFT_MPI_REQUEST_H
 
@@ -13,8 +12,7 @@ struct weft_request_kind {
     /* Begins one round of a persistent request; having this makes a request persistent. */
     bool (*start)(struct weft_request *request);
     bool (*cancel)(struct weft_request *request);
-    /* Runs when the user learns that the request is done. The status is empty, and never ignored.
-     */
+    /* Runs when the user learns that it is done. The status is empty, and never ignored. */
     bool (*conclude)(struct weft_request *request, MPI_Status *status);
     /* Lets go of `state`, once the request is neither pending nor the user's. */
     bool (*destroy)(struct weft_request *request);
@@ -83,12 +81,9 @@ bool weft_request_destroy(struct weft_request *request);
 static inline bool weft_check_request(MPI_Request handle, struct weft_request **request)
 {
     *request = weft_handle_find(&weft_requests, weft_number_of(handle));
-    if (weft_likely(*request ? (*request)->owned
-                             : handle == WEFT_REQUEST_DONE || handle == MPI_REQUEST_NULL))
-        return true;
-    weft_record_bad_handle(MPI_ERR_REQUEST, "request", weft_number_of(handle),
-                           weft_number_of(MPI_REQUEST_NULL));
-    return false;
+    bool found =
+        *request ? (*request)->owned : handle == WEFT_REQUEST_DONE || handle == MPI_REQUEST_NULL;
+    return weft_check_handle(found, MPI_ERR_REQUEST, "request", handle, MPI_REQUEST_NULL);
 }
 
 /* For MPI_Finalize, before the engine closes: waits for buffered sends. */

@@ -57,13 +57,6 @@ COUNT_CALL(MPI_Get_elements, int, INT_MAX, weft_datatype_elements_in)
 COUNT_CALL(MPI_Get_elements_c, MPI_Count, INT64_MAX, weft_datatype_elements_in)
 COUNT_CALL(MPI_Get_elements_x, MPI_Count, INT64_MAX, weft_datatype_elements_in)
 
-#define SET_ELEMENTS_CALL(name, count_type)                                                        \
-    WEFT_API(name, MPI_Status *status, MPI_Datatype datatype, count_type count)                    \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        return set_elements(status, datatype, count);                                              \
-    }
-
 static int set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
 {
     struct weft_datatype *type;
@@ -75,17 +68,21 @@ static int set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count cou
     return MPI_SUCCESS;
 }
 
-SET_ELEMENTS_CALL(MPI_Status_set_elements, int)
-SET_ELEMENTS_CALL(MPI_Status_set_elements_c, MPI_Count)
-SET_ELEMENTS_CALL(MPI_Status_set_elements_x, MPI_Count)
+WEFT_FORWARD(MPI_Status_set_elements, (MPI_Status * status, MPI_Datatype datatype, int count),
+             set_elements(status, datatype, count))
+WEFT_FORWARD(MPI_Status_set_elements_c,
+             (MPI_Status * status, MPI_Datatype datatype, MPI_Count count),
+             set_elements(status, datatype, count))
+WEFT_FORWARD(MPI_Status_set_elements_x,
+             (MPI_Status * status, MPI_Datatype datatype, MPI_Count count),
+             set_elements(status, datatype, count))
 
 WEFT_API(MPI_Test_cancelled, const MPI_Status *status, int *flag)
 {
     WEFT_ENTER;
-    if (!check_real_status(status) || !weft_check_pointer(flag, "flag"))
+    if (!check_real_status(status))
         return weft_raise(NULL);
-    *flag = was_cancelled(status);
-    return MPI_SUCCESS;
+    return weft_answer(NULL, flag, "flag", was_cancelled(status));
 }
 
 WEFT_API(MPI_Status_set_cancelled, MPI_Status *status, int flag)
@@ -106,14 +103,7 @@ static int convert(void *to, const void *from)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Status_c2f, const MPI_Status *c_status, MPI_Fint *f_status)
-{
-    WEFT_ENTER;
-    return convert(f_status, c_status);
-}
-
-WEFT_API(MPI_Status_f2c, const MPI_Fint *f_status, MPI_Status *c_status)
-{
-    WEFT_ENTER;
-    return convert(c_status, f_status);
-}
+WEFT_FORWARD(MPI_Status_c2f, (const MPI_Status *c_status, MPI_Fint *f_status),
+             convert(f_status, c_status))
+WEFT_FORWARD(MPI_Status_f2c, (const MPI_Fint *f_status, MPI_Status *c_status),
+             convert(c_status, f_status))

@@ -179,28 +179,26 @@ WEFT_API(MPI_Type_free, MPI_Datatype *datatype)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Type_size, MPI_Datatype datatype, int *size)
-{
-    WEFT_ENTER;
-    struct weft_datatype *type;
-    if (!weft_check_datatype(datatype, &type))
-        return weft_raise(NULL);
-    return weft_answer(NULL, size, "size", type->size > INT_MAX ? MPI_UNDEFINED : (int)type->size);
-}
-
-#define SIZE_CALL(name)                                                                            \
-    WEFT_API(name, MPI_Datatype datatype, MPI_Count *size)                                         \
+/* A call that tells one number about a datatype, `type`. */
+#define QUERY(name, Pointer, answer, value)                                                        \
+    WEFT_API(name, MPI_Datatype datatype, Pointer answer)                                          \
     {                                                                                              \
         WEFT_ENTER;                                                                                \
         struct weft_datatype *type;                                                                \
-        if (!weft_check_datatype(datatype, &type) || !weft_check_pointer(size, "size"))            \
+        if (!weft_check_datatype(datatype, &type) || !weft_check_pointer(answer, #answer))         \
             return weft_raise(NULL);                                                               \
-        *size = (MPI_Count)type->size;                                                             \
+        *(answer) = (value);                                                                       \
         return MPI_SUCCESS;                                                                        \
     }
 
-SIZE_CALL(MPI_Type_size_x)
-SIZE_CALL(MPI_Type_size_c)
+QUERY(MPI_Type_size, int *, size, type->size > INT_MAX ? MPI_UNDEFINED : (int)type->size)
+QUERY(MPI_Type_size_x, MPI_Count *, size, (MPI_Count)type->size)
+QUERY(MPI_Type_size_c, MPI_Count *, size, (MPI_Count)type->size)
+
+/* MPI-1's calls, which older programs still make. */
+QUERY(MPI_Type_extent, MPI_Aint *, extent, type->extent)
+QUERY(MPI_Type_lb, MPI_Aint *, bound, type->lb)
+QUERY(MPI_Type_ub, MPI_Aint *, bound, type->lb + type->extent)
 
 #define BOUNDS_CALL(name, Pointer, start_field, length_field)                                      \
     WEFT_API(name, MPI_Datatype datatype, Pointer start, Pointer length)                           \
@@ -222,22 +220,6 @@ BOUNDS_CALL(MPI_Type_get_true_extent, MPI_Aint *, true_lb, true_extent)
 BOUNDS_CALL(MPI_Type_get_true_extent_x, MPI_Count *, true_lb, true_extent)
 BOUNDS_CALL(MPI_Type_get_true_extent_c, MPI_Count *, true_lb, true_extent)
 
-/* MPI-1's calls, which older programs still make. */
-#define BOUND_CALL(name, value)                                                                    \
-    WEFT_API(name, MPI_Datatype datatype, MPI_Aint *bound)                                         \
-    {                                                                                              \
-        WEFT_ENTER;                                                                                \
-        struct weft_datatype *type;                                                                \
-        if (!weft_check_datatype(datatype, &type) || !weft_check_pointer(bound, "bound"))          \
-            return weft_raise(NULL);                                                               \
-        *bound = (value);                                                                          \
-        return MPI_SUCCESS;                                                                        \
-    }
-
-BOUND_CALL(MPI_Type_extent, type->extent)
-BOUND_CALL(MPI_Type_lb, type->lb)
-BOUND_CALL(MPI_Type_ub, type->lb + type->extent)
-
 static int give_address(const void *location, MPI_Aint *address)
 {
     if (!weft_check_pointer(address, "address"))
@@ -246,17 +228,10 @@ static int give_address(const void *location, MPI_Aint *address)
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Get_address, const void *location, MPI_Aint *address)
-{
-    WEFT_ENTER;
-    return give_address(location, address);
-}
-
-WEFT_API(MPI_Address, const void *location, MPI_Aint *address)
-{
-    WEFT_ENTER;
-    return give_address(location, address);
-}
+WEFT_FORWARD(MPI_Get_address, (const void *location, MPI_Aint *address),
+             give_address(location, address))
+WEFT_FORWARD(MPI_Address, (const void *location, MPI_Aint *address),
+             give_address(location, address))
 
 WEFT_API_RETURNING(MPI_Aint, MPI_Aint_add, (MPI_Aint base, MPI_Aint displacement))
 {

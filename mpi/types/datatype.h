@@ -29,6 +29,23 @@ struct weft_datatype {
     struct weft_recipe *recipe;
 };
 
+/* An array of counts or displacements, of whichever width. */
+struct weft_integers {
+    const void *array;
+    bool wide;
+};
+
+#define WEFT_INTEGERS(array) ((struct weft_integers){array, sizeof *(array) > sizeof(int)})
+
+_Static_assert(sizeof(MPI_Aint) == sizeof(MPI_Count), "wide integers are of one width");
+
+static inline MPI_Count weft_integer_at(struct weft_integers integers, MPI_Count index)
+{
+    typedef MPI_Count __attribute__((may_alias)) wide;
+    return integers.wide ? ((const wide *)integers.array)[index]
+                         : ((const int *)integers.array)[index];
+}
+
 /* Predefined types by the low byte of their handles. Only dense ones have a handle here. */
 struct weft_plain_type {
     uint32_t handle, size;
@@ -48,11 +65,7 @@ static inline struct weft_datatype *weft_datatype_find(uint32_t number)
 static inline bool weft_check_datatype(MPI_Datatype handle, struct weft_datatype **type)
 {
     *type = weft_datatype_find(weft_number_of(handle));
-    if (weft_likely(*type != NULL))
-        return true;
-    weft_record_bad_handle(MPI_ERR_TYPE, "datatype", weft_number_of(handle),
-                           weft_number_of(MPI_DATATYPE_NULL));
-    return false;
+    return weft_check_handle(*type != NULL, MPI_ERR_TYPE, "datatype", handle, MPI_DATATYPE_NULL);
 }
 
 /* Passes a datatype that may be used to communicate. */
@@ -112,5 +125,9 @@ MPI_Count weft_datatype_elements_in(const struct weft_datatype *type, size_t byt
 
 /* The bytes of the stream that so many basic elements take. */
 size_t weft_datatype_bytes_of(const struct weft_datatype *type, size_t elements);
+
+/* For MPI_Init and MPI_Finalize. */
+void weft_datatypes_open(void);
+void weft_datatypes_close(void);
 
 #endif

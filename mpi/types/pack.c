@@ -72,100 +72,56 @@ static int move_external(enum direction way, const char *representation, struct 
     return MPI_SUCCESS;
 }
 
-/* The body of all eight calls, whose positions are of three types. */
-#define MOVE(function, way, form)                                                                  \
-    WEFT_ENTER;                                                                                    \
-    struct packed packed = {bytes, size, position ? *position : -1};                               \
-    int code = function(way, form, (struct typed){data, count, type}, &packed);                    \
-    if (code == MPI_SUCCESS && position != NULL)                                                   \
-        *position = (__typeof__(*position))packed.position;                                        \
-    return code
+/* Macros, since positions and sizes are of three types. */
+#define MOVE_CALL(name, parameters, move, way, form)                                               \
+    WEFT_API_RETURNING(int, name, parameters)                                                      \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct packed packed = {bytes, size, position ? *position : -1};                           \
+        int code = move(way, form, (struct typed){data, count, type}, &packed);                    \
+        if (code == MPI_SUCCESS && position != NULL)                                               \
+            *position = (__typeof__(*position))packed.position;                                    \
+        return code;                                                                               \
+    }
 
-WEFT_API(MPI_Pack, const void *data, int count, MPI_Datatype type, void *bytes, int size,
-         int *position, MPI_Comm comm)
-{
-    MOVE(move_native, PACK, comm);
-}
+#define SIZE_CALL(name, parameters, check, size_field)                                             \
+    WEFT_API_RETURNING(int, name, parameters)                                                      \
+    {                                                                                              \
+        WEFT_ENTER;                                                                                \
+        struct weft_comm *self = NULL;                                                             \
+        struct weft_datatype *type;                                                                \
+        if (!(check) || !weft_check_count(count) || !weft_check_datatype(datatype, &type) ||       \
+            !weft_check_pointer(size, "size") ||                                                   \
+            !weft_require(!__builtin_mul_overflow(count, type->size_field, size),                  \
+                          MPI_ERR_VALUE_TOO_LARGE,                                                 \
+                          "the size does not fit in its argument. Use the _c form of this call.")) \
+            return weft_raise(self);                                                               \
+        return MPI_SUCCESS;                                                                        \
+    }
 
-WEFT_API(MPI_Pack_c, const void *data, MPI_Count count, MPI_Datatype type, void *bytes,
-         MPI_Count size, MPI_Count *position, MPI_Comm comm)
-{
-    MOVE(move_native, PACK, comm);
-}
+#define PACK_CALLS(width, Count, Aint)                                                             \
+    MOVE_CALL(MPI_Pack##width,                                                                     \
+              (const void *data, Count count, MPI_Datatype type, void *bytes, Count size,          \
+               Count *position, MPI_Comm comm),                                                    \
+              move_native, PACK, comm)                                                             \
+    MOVE_CALL(MPI_Unpack##width,                                                                   \
+              (const void *bytes, Count size, Count *position, void *data, Count count,            \
+               MPI_Datatype type, MPI_Comm comm),                                                  \
+              move_native, UNPACK, comm)                                                           \
+    SIZE_CALL(MPI_Pack_size##width,                                                                \
+              (Count count, MPI_Datatype datatype, MPI_Comm comm, Count * size),                   \
+              weft_check_comm(comm, &self), size)                                                  \
+    MOVE_CALL(MPI_Pack_external##width,                                                            \
+              (const char *representation, const void *data, Count count, MPI_Datatype type,       \
+               void *bytes, Aint size, Aint *position),                                            \
+              move_external, PACK, representation)                                                 \
+    MOVE_CALL(MPI_Unpack_external##width,                                                          \
+              (const char *representation, const void *bytes, Aint size, Aint *position,           \
+               void *data, Count count, MPI_Datatype type),                                        \
+              move_external, UNPACK, representation)                                               \
+    SIZE_CALL(MPI_Pack_external_size##width,                                                       \
+              (const char *representation, Count count, MPI_Datatype datatype, Aint *size),        \
+              check_representation(representation), external_size)
 
-WEFT_API(MPI_Unpack, const void *bytes, int size, int *position, void *data, int count,
-         MPI_Datatype type, MPI_Comm comm)
-{
-    MOVE(move_native, UNPACK, comm);
-}
-
-WEFT_API(MPI_Unpack_c, const void *bytes, MPI_Count size, MPI_Count *position, void *data,
-         MPI_Count count, MPI_Datatype type, MPI_Comm comm)
-{
-    MOVE(move_native, UNPACK, comm);
-}
-
-WEFT_API(MPI_Pack_external, const char *representation, const void *data, int count,
-         MPI_Datatype type, void *bytes, MPI_Aint size, MPI_Aint *position)
-{
-    MOVE(move_external, PACK, representation);
-}
-
-WEFT_API(MPI_Pack_external_c, const char *representation, const void *data, MPI_Count count,
-         MPI_Datatype type, void *bytes, MPI_Count size, MPI_Count *position)
-{
-    MOVE(move_external, PACK, representation);
-}
-
-WEFT_API(MPI_Unpack_external, const char *representation, const void *bytes, MPI_Aint size,
-         MPI_Aint *position, void *data, int count, MPI_Datatype type)
-{
-    MOVE(move_external, UNPACK, representation);
-}
-
-WEFT_API(MPI_Unpack_external_c, const char *representation, const void *bytes, MPI_Count size,
-         MPI_Count *position, void *data, MPI_Count count, MPI_Datatype type)
-{
-    MOVE(move_external, UNPACK, representation);
-}
-
-/* Sets *size, of any integer type, to count times a size of the datatype's; false as a check. */
-#define CHECK_SIZE(field)                                                                          \
-    (weft_check_count(count) && weft_check_datatype(datatype, &type) &&                            \
-     weft_check_pointer(size, "size") &&                                                           \
-     weft_require(!__builtin_mul_overflow(count, type->field, size), MPI_ERR_VALUE_TOO_LARGE,      \
-                  "the size does not fit in its argument. Use the _c form of this call."))
-
-WEFT_API(MPI_Pack_size, int count, MPI_Datatype datatype, MPI_Comm comm, int *size)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    struct weft_datatype *type;
-    return weft_check_comm(comm, &self) && CHECK_SIZE(size) ? MPI_SUCCESS : weft_raise(self);
-}
-
-WEFT_API(MPI_Pack_size_c, MPI_Count count, MPI_Datatype datatype, MPI_Comm comm, MPI_Count *size)
-{
-    WEFT_ENTER;
-    struct weft_comm *self;
-    struct weft_datatype *type;
-    return weft_check_comm(comm, &self) && CHECK_SIZE(size) ? MPI_SUCCESS : weft_raise(self);
-}
-
-WEFT_API(MPI_Pack_external_size, const char *representation, int count, MPI_Datatype datatype,
-         MPI_Aint *size)
-{
-    WEFT_ENTER;
-    struct weft_datatype *type;
-    return check_representation(representation) && CHECK_SIZE(external_size) ? MPI_SUCCESS
-                                                                             : weft_raise(NULL);
-}
-
-WEFT_API(MPI_Pack_external_size_c, const char *representation, MPI_Count count,
-         MPI_Datatype datatype, MPI_Count *size)
-{
-    WEFT_ENTER;
-    struct weft_datatype *type;
-    return check_representation(representation) && CHECK_SIZE(external_size) ? MPI_SUCCESS
-                                                                             : weft_raise(NULL);
-}
+PACK_CALLS(, int, MPI_Aint)
+PACK_CALLS(_c, MPI_Count, MPI_Count)

@@ -1,5 +1,4 @@
 /* The predefined datatypes. Fortran's have the sizes of gfortran's default kinds. */
-#include "mpi/lifetime.h"
 #include "mpi/types/recipe.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
@@ -10,111 +9,103 @@
 #include <wchar.h>
 
 /* No handle whose low byte is 0 is 1, so the empty first entry matches nothing, like the others. */
-#define NO_PLAIN_TYPES                                                                             \
-    {                                                                                              \
-        {                                                                                          \
-            .handle = 1                                                                            \
-        }                                                                                          \
-    }
-struct weft_plain_type weft_plain_types[256] = NO_PLAIN_TYPES;
+struct weft_plain_type weft_plain_types[256] = {{.handle = 1}};
 struct weft_datatype *weft_named_types[256];
 
+#define NAMED(handle) #handle, weft_number_of(handle)
+
 /* A type is one or two words, each of `external` bytes in external32. */
-#define BASIC(handle, words, word, external, element)                                              \
-    {                                                                                              \
-#handle, weft_number_of(handle), words, word, external, WEFT_ELEMENT_##element             \
-    }
 static const struct basic {
     const char *name;
     uint32_t handle;
     uint8_t words, word, external, element;
 } basics[] = {
-    BASIC(MPI_BYTE, 1, 1, 1, BYTE),
-    BASIC(MPI_PACKED, 1, 1, 1, NONE),
-    BASIC(MPI_CHAR, 1, 1, 1, INT8),
-    BASIC(MPI_WCHAR, 1, sizeof(wchar_t), 2, NONE),
-    BASIC(MPI_SIGNED_CHAR, 1, 1, 1, INT8),
-    BASIC(MPI_UNSIGNED_CHAR, 1, 1, 1, UINT8),
-    BASIC(MPI_SHORT, 1, 2, 2, INT16),
-    BASIC(MPI_UNSIGNED_SHORT, 1, 2, 2, UINT16),
-    BASIC(MPI_INT, 1, 4, 4, INT32),
-    BASIC(MPI_UNSIGNED, 1, 4, 4, UINT32),
-    BASIC(MPI_LONG, 1, 8, 4, INT64),
-    BASIC(MPI_UNSIGNED_LONG, 1, 8, 4, UINT64),
-    BASIC(MPI_LONG_LONG_INT, 1, 8, 8, INT64),
-    BASIC(MPI_UNSIGNED_LONG_LONG, 1, 8, 8, UINT64),
-    BASIC(MPI_INT8_T, 1, 1, 1, INT8),
-    BASIC(MPI_INT16_T, 1, 2, 2, INT16),
-    BASIC(MPI_INT32_T, 1, 4, 4, INT32),
-    BASIC(MPI_INT64_T, 1, 8, 8, INT64),
-    BASIC(MPI_UINT8_T, 1, 1, 1, UINT8),
-    BASIC(MPI_UINT16_T, 1, 2, 2, UINT16),
-    BASIC(MPI_UINT32_T, 1, 4, 4, UINT32),
-    BASIC(MPI_UINT64_T, 1, 8, 8, UINT64),
-    BASIC(MPI_AINT, 1, 8, 8, INT64),
-    BASIC(MPI_OFFSET, 1, 8, 8, INT64),
-    BASIC(MPI_COUNT, 1, 8, 8, INT64),
-    BASIC(MPI_FLOAT, 1, 4, 4, FLOAT),
-    BASIC(MPI_DOUBLE, 1, 8, 8, DOUBLE),
-    BASIC(MPI_LONG_DOUBLE, 1, sizeof(long double), 16, LONG_DOUBLE),
-    BASIC(MPI_C_BOOL, 1, 1, 1, BOOL),
-    BASIC(MPI_C_COMPLEX, 2, 4, 4, FLOAT_COMPLEX),
-    BASIC(MPI_C_DOUBLE_COMPLEX, 2, 8, 8, DOUBLE_COMPLEX),
-    BASIC(MPI_C_LONG_DOUBLE_COMPLEX, 2, sizeof(long double), 16, LONG_DOUBLE_COMPLEX),
-    BASIC(MPI_CXX_BOOL, 1, 1, 1, BOOL),
-    BASIC(MPI_CXX_FLOAT_COMPLEX, 2, 4, 4, FLOAT_COMPLEX),
-    BASIC(MPI_CXX_DOUBLE_COMPLEX, 2, 8, 8, DOUBLE_COMPLEX),
-    BASIC(MPI_CXX_LONG_DOUBLE_COMPLEX, 2, sizeof(long double), 16, LONG_DOUBLE_COMPLEX),
-    BASIC(MPI_CHARACTER, 1, 1, 1, INT8),
-    BASIC(MPI_INTEGER, 1, 4, 4, INT32),
-    BASIC(MPI_REAL, 1, 4, 4, FLOAT),
-    BASIC(MPI_DOUBLE_PRECISION, 1, 8, 8, DOUBLE),
-    BASIC(MPI_COMPLEX, 2, 4, 4, FLOAT_COMPLEX),
-    BASIC(MPI_DOUBLE_COMPLEX, 2, 8, 8, DOUBLE_COMPLEX),
-    BASIC(MPI_LOGICAL, 1, 4, 4, INT32),
-    BASIC(MPI_INTEGER1, 1, 1, 1, INT8),
-    BASIC(MPI_INTEGER2, 1, 2, 2, INT16),
-    BASIC(MPI_INTEGER4, 1, 4, 4, INT32),
-    BASIC(MPI_INTEGER8, 1, 8, 8, INT64),
-    BASIC(MPI_INTEGER16, 1, 16, 16, NONE),
-    BASIC(MPI_REAL2, 1, 2, 2, NONE),
-    BASIC(MPI_REAL4, 1, 4, 4, FLOAT),
-    BASIC(MPI_REAL8, 1, 8, 8, DOUBLE),
-    BASIC(MPI_REAL16, 1, 16, 16, NONE),
-    BASIC(MPI_COMPLEX4, 2, 2, 2, NONE),
-    BASIC(MPI_COMPLEX8, 2, 4, 4, FLOAT_COMPLEX),
-    BASIC(MPI_COMPLEX16, 2, 8, 8, DOUBLE_COMPLEX),
-    BASIC(MPI_COMPLEX32, 2, 16, 16, NONE),
-    BASIC(MPI_LOGICAL1, 1, 1, 1, INT8),
-    BASIC(MPI_LOGICAL2, 1, 2, 2, INT16),
-    BASIC(MPI_LOGICAL4, 1, 4, 4, INT32),
-    BASIC(MPI_LOGICAL8, 1, 8, 8, INT64),
-    BASIC(MPI_LOGICAL16, 1, 16, 16, NONE),
+    {NAMED(MPI_BYTE), 1, 1, 1, WEFT_ELEMENT_BYTE},
+    {NAMED(MPI_PACKED), 1, 1, 1, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_CHAR), 1, 1, 1, WEFT_ELEMENT_INT8},
+    {NAMED(MPI_WCHAR), 1, sizeof(wchar_t), 2, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_SIGNED_CHAR), 1, 1, 1, WEFT_ELEMENT_INT8},
+    {NAMED(MPI_UNSIGNED_CHAR), 1, 1, 1, WEFT_ELEMENT_UINT8},
+    {NAMED(MPI_SHORT), 1, 2, 2, WEFT_ELEMENT_INT16},
+    {NAMED(MPI_UNSIGNED_SHORT), 1, 2, 2, WEFT_ELEMENT_UINT16},
+    {NAMED(MPI_INT), 1, 4, 4, WEFT_ELEMENT_INT32},
+    {NAMED(MPI_UNSIGNED), 1, 4, 4, WEFT_ELEMENT_UINT32},
+    {NAMED(MPI_LONG), 1, 8, 4, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_UNSIGNED_LONG), 1, 8, 4, WEFT_ELEMENT_UINT64},
+    {NAMED(MPI_LONG_LONG_INT), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_UNSIGNED_LONG_LONG), 1, 8, 8, WEFT_ELEMENT_UINT64},
+    {NAMED(MPI_INT8_T), 1, 1, 1, WEFT_ELEMENT_INT8},
+    {NAMED(MPI_INT16_T), 1, 2, 2, WEFT_ELEMENT_INT16},
+    {NAMED(MPI_INT32_T), 1, 4, 4, WEFT_ELEMENT_INT32},
+    {NAMED(MPI_INT64_T), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_UINT8_T), 1, 1, 1, WEFT_ELEMENT_UINT8},
+    {NAMED(MPI_UINT16_T), 1, 2, 2, WEFT_ELEMENT_UINT16},
+    {NAMED(MPI_UINT32_T), 1, 4, 4, WEFT_ELEMENT_UINT32},
+    {NAMED(MPI_UINT64_T), 1, 8, 8, WEFT_ELEMENT_UINT64},
+    {NAMED(MPI_AINT), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_OFFSET), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_COUNT), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_FLOAT), 1, 4, 4, WEFT_ELEMENT_FLOAT},
+    {NAMED(MPI_DOUBLE), 1, 8, 8, WEFT_ELEMENT_DOUBLE},
+    {NAMED(MPI_LONG_DOUBLE), 1, sizeof(long double), 16, WEFT_ELEMENT_LONG_DOUBLE},
+    {NAMED(MPI_C_BOOL), 1, 1, 1, WEFT_ELEMENT_BOOL},
+    {NAMED(MPI_C_COMPLEX), 2, 4, 4, WEFT_ELEMENT_FLOAT_COMPLEX},
+    {NAMED(MPI_C_DOUBLE_COMPLEX), 2, 8, 8, WEFT_ELEMENT_DOUBLE_COMPLEX},
+    {NAMED(MPI_C_LONG_DOUBLE_COMPLEX), 2, sizeof(long double), 16,
+     WEFT_ELEMENT_LONG_DOUBLE_COMPLEX},
+    {NAMED(MPI_CXX_BOOL), 1, 1, 1, WEFT_ELEMENT_BOOL},
+    {NAMED(MPI_CXX_FLOAT_COMPLEX), 2, 4, 4, WEFT_ELEMENT_FLOAT_COMPLEX},
+    {NAMED(MPI_CXX_DOUBLE_COMPLEX), 2, 8, 8, WEFT_ELEMENT_DOUBLE_COMPLEX},
+    {NAMED(MPI_CXX_LONG_DOUBLE_COMPLEX), 2, sizeof(long double), 16,
+     WEFT_ELEMENT_LONG_DOUBLE_COMPLEX},
+    {NAMED(MPI_CHARACTER), 1, 1, 1, WEFT_ELEMENT_INT8},
+    {NAMED(MPI_INTEGER), 1, 4, 4, WEFT_ELEMENT_INT32},
+    {NAMED(MPI_REAL), 1, 4, 4, WEFT_ELEMENT_FLOAT},
+    {NAMED(MPI_DOUBLE_PRECISION), 1, 8, 8, WEFT_ELEMENT_DOUBLE},
+    {NAMED(MPI_COMPLEX), 2, 4, 4, WEFT_ELEMENT_FLOAT_COMPLEX},
+    {NAMED(MPI_DOUBLE_COMPLEX), 2, 8, 8, WEFT_ELEMENT_DOUBLE_COMPLEX},
+    {NAMED(MPI_LOGICAL), 1, 4, 4, WEFT_ELEMENT_INT32},
+    {NAMED(MPI_INTEGER1), 1, 1, 1, WEFT_ELEMENT_INT8},
+    {NAMED(MPI_INTEGER2), 1, 2, 2, WEFT_ELEMENT_INT16},
+    {NAMED(MPI_INTEGER4), 1, 4, 4, WEFT_ELEMENT_INT32},
+    {NAMED(MPI_INTEGER8), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_INTEGER16), 1, 16, 16, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_REAL2), 1, 2, 2, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_REAL4), 1, 4, 4, WEFT_ELEMENT_FLOAT},
+    {NAMED(MPI_REAL8), 1, 8, 8, WEFT_ELEMENT_DOUBLE},
+    {NAMED(MPI_REAL16), 1, 16, 16, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_COMPLEX4), 2, 2, 2, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_COMPLEX8), 2, 4, 4, WEFT_ELEMENT_FLOAT_COMPLEX},
+    {NAMED(MPI_COMPLEX16), 2, 8, 8, WEFT_ELEMENT_DOUBLE_COMPLEX},
+    {NAMED(MPI_COMPLEX32), 2, 16, 16, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_LOGICAL1), 1, 1, 1, WEFT_ELEMENT_INT8},
+    {NAMED(MPI_LOGICAL2), 1, 2, 2, WEFT_ELEMENT_INT16},
+    {NAMED(MPI_LOGICAL4), 1, 4, 4, WEFT_ELEMENT_INT32},
+    {NAMED(MPI_LOGICAL8), 1, 8, 8, WEFT_ELEMENT_INT64},
+    {NAMED(MPI_LOGICAL16), 1, 16, 16, WEFT_ELEMENT_NONE},
 #ifndef MPI_ABI
-    BASIC(MPI_LB, 0, 1, 0, NONE),
-    BASIC(MPI_UB, 0, 1, 0, NONE),
+    {NAMED(MPI_LB), 0, 1, 0, WEFT_ELEMENT_NONE},
+    {NAMED(MPI_UB), 0, 1, 0, WEFT_ELEMENT_NONE},
 #endif
 };
 
-#define PAIR(handle, value, index, element)                                                        \
-    {                                                                                              \
-#handle, weft_number_of(handle), {value, index }, WEFT_ELEMENT_##element                   \
-    }
 static const struct pair {
     const char *name;
     uint32_t handle;
     MPI_Datatype parts[2];
     enum weft_element element;
 } pairs[] = {
-    PAIR(MPI_FLOAT_INT, MPI_FLOAT, MPI_INT, FLOAT_INT),
-    PAIR(MPI_DOUBLE_INT, MPI_DOUBLE, MPI_INT, DOUBLE_INT),
-    PAIR(MPI_LONG_INT, MPI_LONG, MPI_INT, LONG_INT),
-    PAIR(MPI_SHORT_INT, MPI_SHORT, MPI_INT, SHORT_INT),
-    PAIR(MPI_LONG_DOUBLE_INT, MPI_LONG_DOUBLE, MPI_INT, LONG_DOUBLE_INT),
-    PAIR(MPI_2INT, MPI_INT, MPI_INT, INT_INT),
-    PAIR(MPI_2INTEGER, MPI_INTEGER, MPI_INTEGER, INT_INT),
-    PAIR(MPI_2REAL, MPI_REAL, MPI_REAL, FLOAT_FLOAT),
-    PAIR(MPI_2DOUBLE_PRECISION, MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION, DOUBLE_DOUBLE),
+    {NAMED(MPI_FLOAT_INT), {MPI_FLOAT, MPI_INT}, WEFT_ELEMENT_FLOAT_INT},
+    {NAMED(MPI_DOUBLE_INT), {MPI_DOUBLE, MPI_INT}, WEFT_ELEMENT_DOUBLE_INT},
+    {NAMED(MPI_LONG_INT), {MPI_LONG, MPI_INT}, WEFT_ELEMENT_LONG_INT},
+    {NAMED(MPI_SHORT_INT), {MPI_SHORT, MPI_INT}, WEFT_ELEMENT_SHORT_INT},
+    {NAMED(MPI_LONG_DOUBLE_INT), {MPI_LONG_DOUBLE, MPI_INT}, WEFT_ELEMENT_LONG_DOUBLE_INT},
+    {NAMED(MPI_2INT), {MPI_INT, MPI_INT}, WEFT_ELEMENT_INT_INT},
+    {NAMED(MPI_2INTEGER), {MPI_INTEGER, MPI_INTEGER}, WEFT_ELEMENT_INT_INT},
+    {NAMED(MPI_2REAL), {MPI_REAL, MPI_REAL}, WEFT_ELEMENT_FLOAT_FLOAT},
+    {NAMED(MPI_2DOUBLE_PRECISION),
+     {MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION},
+     WEFT_ELEMENT_DOUBLE_DOUBLE},
 };
 
 /* All that MPI_Finalize frees. Each pair or Fortran kind comes after the types that it uses. */
@@ -199,7 +190,8 @@ void weft_datatypes_close(void)
     free(predefined);
     weft_handles_clear(&weft_objects[WEFT_DATATYPE]);
     memset(weft_named_types, 0, sizeof weft_named_types);
-    memcpy(weft_plain_types, (struct weft_plain_type[256])NO_PLAIN_TYPES, sizeof weft_plain_types);
+    memset(weft_plain_types + 1, 0, sizeof weft_plain_types - sizeof *weft_plain_types);
+    weft_plain_types[0] = (struct weft_plain_type){.handle = 1};
 }
 
 /* Fortran's kinds, from the smallest of each class up, with their decimal digits and exponents. */
@@ -291,20 +283,9 @@ static int give_kind(int combiner, int class, int precision, int range, MPI_Data
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Type_create_f90_integer, int range, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return give_kind(MPI_COMBINER_F90_INTEGER, MPI_TYPECLASS_INTEGER, MPI_UNDEFINED, range, type);
-}
-
-WEFT_API(MPI_Type_create_f90_real, int precision, int range, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return give_kind(MPI_COMBINER_F90_REAL, MPI_TYPECLASS_REAL, precision, range, type);
-}
-
-WEFT_API(MPI_Type_create_f90_complex, int precision, int range, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return give_kind(MPI_COMBINER_F90_COMPLEX, MPI_TYPECLASS_COMPLEX, precision, range, type);
-}
+WEFT_FORWARD(MPI_Type_create_f90_integer, (int range, MPI_Datatype *type),
+             give_kind(MPI_COMBINER_F90_INTEGER, MPI_TYPECLASS_INTEGER, MPI_UNDEFINED, range, type))
+WEFT_FORWARD(MPI_Type_create_f90_real, (int precision, int range, MPI_Datatype *type),
+             give_kind(MPI_COMBINER_F90_REAL, MPI_TYPECLASS_REAL, precision, range, type))
+WEFT_FORWARD(MPI_Type_create_f90_complex, (int precision, int range, MPI_Datatype *type),
+             give_kind(MPI_COMBINER_F90_COMPLEX, MPI_TYPECLASS_COMPLEX, precision, range, type))

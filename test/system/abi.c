@@ -31,7 +31,7 @@ TEST(abi, constants_and_sizes_equal_mpichs)
                "cc -dM -E \"$header\" | grep -v %s |\n"
                "    sed -nE 's/^#define (MPI_\\w+) .+/SHOW(\\1)/p' |\n"
                "    grep -vE 'MPI_(VERSION|SUBVERSION|ABI)\\)' > list\n"
-               "sed -nE 's/^typedef [^(]*[ *](MPI_\\w+);/SHOW(sizeof(\\1))/p' \"$header\" |\n"
+               "sed -nE 's/^typedef .*[ *](MPI_\\w+);/SHOW(sizeof(\\1))/p' \"$header\" |\n"
                "    grep -v -e _fn -e Fint -e _function >> list\n"
                "cc -I\"${header%%/*}\" print.c -o ours && cc -I%s/include %s print.c -o theirs &&\n"
                "    diff <(./ours) <(./theirs) && (($(./ours | wc -l) > 300))",
