@@ -1,275 +1,147 @@
 /* The constructors of datatypes. Each lists its arguments, and shape.c gives them their meaning. */
 #include "mpi/types/recipe.h"
+#include "runtime/memory.h"
 
-#define ARGUMENTS(...) ((const struct weft_argument[WEFT_MOST_ARGUMENTS]){__VA_ARGS__})
-#define INTS(count, values)                                                                        \
-    {                                                                                              \
-        WEFT_INT, count, values                                                                    \
-    }
-#define AINTS(count, values)                                                                       \
-    {                                                                                              \
-        WEFT_AINT, count, values                                                                   \
-    }
-#define COUNTS(count, values)                                                                      \
-    {                                                                                              \
-        WEFT_COUNT, count, values                                                                  \
-    }
-
-static int construct(int combiner, const struct weft_argument *arguments, MPI_Count type_count,
-                     const MPI_Datatype *types, MPI_Datatype *handle)
+static size_t bytes_of(const struct weft_argument *argument)
 {
-    struct weft_datatype *type;
-    if (!weft_check_running() || !weft_check_pointer(handle, "newtype") ||
-        !weft_datatype_construct(combiner, arguments, type_count, types, &type))
-        return weft_raise(NULL);
-    *handle = weft_datatype_publish(type);
-    return MPI_SUCCESS;
+    return (size_t)argument->count * (argument->values.wide ? sizeof(MPI_Count) : sizeof(int));
 }
 
-WEFT_API(MPI_Type_dup, MPI_Datatype old, MPI_Datatype *type)
+struct weft_recipe *weft_recipe_copy(const struct weft_recipe *model)
 {
-    WEFT_ENTER;
-    struct weft_datatype *copy;
-    if (!weft_check_pointer(type, "newtype") ||
-        !weft_datatype_construct(MPI_COMBINER_DUP, ARGUMENTS({0}), 1, &old, &copy))
+    size_t total = sizeof *model + (size_t)model->type_count * sizeof(void *);
+    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++)
+        total += weft_round_up(bytes_of(&model->arguments[i]), sizeof(MPI_Count));
+    struct weft_recipe *recipe = weft_alloc(total);
+    *recipe = *model;
+    recipe->types = (struct weft_datatype **)(recipe + 1);
+    char *next = (char *)(recipe->types + recipe->type_count);
+    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
+        size_t bytes = bytes_of(&model->arguments[i]);
+        if (bytes > 0)
+            memcpy(next, model->arguments[i].values.array, bytes);
+        recipe->arguments[i].values.array = next;
+        next += weft_round_up(bytes, sizeof(MPI_Count));
+    }
+    return recipe;
+}
+
+static bool check_array(const void *values, MPI_Count count)
+{
+    return weft_check_count(count) &&
+           weft_require(count < PTRDIFF_MAX / 1024, MPI_ERR_COUNT, "no array has %lld elements.",
+                        (long long)count) &&
+           weft_require(values != NULL || count == 0, MPI_ERR_ARG, "an array argument is NULL.");
+}
+
+struct weft_datatype *weft_datatype_construct(const struct weft_recipe *model,
+                                              const MPI_Datatype *types)
+{
+    struct weft_datatype *part;
+    bool valid = check_array(types, model->type_count);
+    for (int i = 0; valid && i < WEFT_MOST_ARGUMENTS; i++)
+        valid = check_array(model->arguments[i].values.array, model->arguments[i].count);
+    for (MPI_Count i = 0; valid && i < model->type_count; i++)
+        valid = weft_check_datatype(types[i], &part);
+    if (!valid)
+        return NULL;
+    struct weft_recipe *recipe = weft_recipe_copy(model);
+    for (MPI_Count i = 0; i < model->type_count; i++)
+        recipe->types[i] = weft_datatype_retain(weft_datatype_find(weft_number_of(types[i])));
+    return weft_datatype_build(recipe);
+}
+
+static int construct(const struct weft_recipe *model, const MPI_Datatype *types,
+                     MPI_Datatype *handle)
+{
+    if (!weft_check_running() || !weft_check_pointer(handle, "newtype"))
         return weft_raise(NULL);
-    struct weft_datatype *original = copy->recipe->types[0];
-    copy->committed = original->committed;
-    *type = weft_datatype_publish(copy);
-    if (weft_object_copy_attributes(&original->object, &copy->object))
+    struct weft_datatype *type = weft_datatype_construct(model, types);
+    if (type == NULL)
+        return weft_raise(NULL);
+    *handle = weft_datatype_publish(type);
+    if (model->combiner != MPI_COMBINER_DUP)
         return MPI_SUCCESS;
-    weft_datatype_release(copy);
-    *type = MPI_DATATYPE_NULL;
+
+    struct weft_datatype *original = type->recipe->types[0];
+    type->committed = original->committed;
+    if (weft_object_copy_attributes(&original->object, &type->object))
+        return MPI_SUCCESS;
+    weft_datatype_release(type);
+    *handle = MPI_DATATYPE_NULL;
     return weft_raise(NULL);
 }
 
-WEFT_API(MPI_Type_contiguous, int count, MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_CONTIGUOUS, ARGUMENTS(INTS(1, &count)), 1, &old, type);
-}
+/* The body of a constructor whose counts are of type Count, and whose result is `type`. */
+#define FROM_TYPES(types, type_count, Count, combiner, ...)                                        \
+    construct(&(struct weft_recipe){combiner, sizeof(Count) > sizeof(int), type_count,             \
+                                    .arguments = {__VA_ARGS__}},                                   \
+              types, type)
+#define FROM_OLD(...) FROM_TYPES(&old, 1, __VA_ARGS__)
 
-WEFT_API(MPI_Type_contiguous_c, MPI_Count count, MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_CONTIGUOUS, ARGUMENTS(COUNTS(1, &count)), 1, &old, type);
-}
+WEFT_FORWARD(MPI_Type_dup, (MPI_Datatype old, MPI_Datatype *type),
+             FROM_OLD(int, MPI_COMBINER_DUP, {.count = 0}))
 
-WEFT_API(MPI_Type_vector, int count, int length, int stride, MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_VECTOR,
-                     ARGUMENTS(INTS(1, &count), INTS(1, &length), INTS(1, &stride)), 1, &old, type);
-}
+/* These three also have MPI-1's names, which older programs still use. */
+#define RENAMED_CONSTRUCTORS(hvector, hindexed, structure, Count, Aint)                            \
+    WEFT_FORWARD(hvector,                                                                          \
+                 (Count count, Count length, Aint stride, MPI_Datatype old, MPI_Datatype * type),  \
+                 FROM_OLD(Count, MPI_COMBINER_HVECTOR, WEFT_SCALAR(count), WEFT_SCALAR(length),    \
+                          WEFT_SCALAR(stride)))                                                    \
+    WEFT_FORWARD(hindexed,                                                                         \
+                 (Count count, const Count lengths[], const Aint displacements[],                  \
+                  MPI_Datatype old, MPI_Datatype *type),                                           \
+                 FROM_OLD(Count, MPI_COMBINER_HINDEXED, WEFT_SCALAR(count),                        \
+                          WEFT_ARRAY(lengths, count), WEFT_ARRAY(displacements, count)))           \
+    WEFT_FORWARD(structure,                                                                        \
+                 (Count count, const Count lengths[], const Aint displacements[],                  \
+                  const MPI_Datatype types[], MPI_Datatype *type),                                 \
+                 FROM_TYPES(types, count, Count, MPI_COMBINER_STRUCT, WEFT_SCALAR(count),          \
+                            WEFT_ARRAY(lengths, count), WEFT_ARRAY(displacements, count)))
 
-WEFT_API(MPI_Type_vector_c, MPI_Count count, MPI_Count length, MPI_Count stride, MPI_Datatype old,
-         MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_VECTOR,
-                     ARGUMENTS(COUNTS(1, &count), COUNTS(1, &length), COUNTS(1, &stride)), 1, &old,
-                     type);
-}
+RENAMED_CONSTRUCTORS(MPI_Type_hvector, MPI_Type_hindexed, MPI_Type_struct, int, MPI_Aint)
 
-WEFT_API(MPI_Type_create_hvector, int count, int length, MPI_Aint stride, MPI_Datatype old,
-         MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HVECTOR,
-                     ARGUMENTS(INTS(1, &count), INTS(1, &length), AINTS(1, &stride)), 1, &old,
-                     type);
-}
+#define CONSTRUCTORS(width, Count, Aint)                                                           \
+    RENAMED_CONSTRUCTORS(MPI_Type_create_hvector##width, MPI_Type_create_hindexed##width,          \
+                         MPI_Type_create_struct##width, Count, Aint)                               \
+    WEFT_FORWARD(MPI_Type_contiguous##width, (Count count, MPI_Datatype old, MPI_Datatype * type), \
+                 FROM_OLD(Count, MPI_COMBINER_CONTIGUOUS, WEFT_SCALAR(count)))                     \
+    WEFT_FORWARD(MPI_Type_vector##width,                                                           \
+                 (Count count, Count length, Count stride, MPI_Datatype old, MPI_Datatype * type), \
+                 FROM_OLD(Count, MPI_COMBINER_VECTOR, WEFT_SCALAR(count), WEFT_SCALAR(length),     \
+                          WEFT_SCALAR(stride)))                                                    \
+    WEFT_FORWARD(MPI_Type_indexed##width,                                                          \
+                 (Count count, const Count lengths[], const Count displacements[],                 \
+                  MPI_Datatype old, MPI_Datatype *type),                                           \
+                 FROM_OLD(Count, MPI_COMBINER_INDEXED, WEFT_SCALAR(count),                         \
+                          WEFT_ARRAY(lengths, count), WEFT_ARRAY(displacements, count)))           \
+    WEFT_FORWARD(MPI_Type_create_indexed_block##width,                                             \
+                 (Count count, Count length, const Count displacements[], MPI_Datatype old,        \
+                  MPI_Datatype *type),                                                             \
+                 FROM_OLD(Count, MPI_COMBINER_INDEXED_BLOCK, WEFT_SCALAR(count),                   \
+                          WEFT_SCALAR(length), WEFT_ARRAY(displacements, count)))                  \
+    WEFT_FORWARD(MPI_Type_create_hindexed_block##width,                                            \
+                 (Count count, Count length, const Aint displacements[], MPI_Datatype old,         \
+                  MPI_Datatype *type),                                                             \
+                 FROM_OLD(Count, MPI_COMBINER_HINDEXED_BLOCK, WEFT_SCALAR(count),                  \
+                          WEFT_SCALAR(length), WEFT_ARRAY(displacements, count)))                  \
+    WEFT_FORWARD(MPI_Type_create_subarray##width,                                                  \
+                 (int dimensions, const Count sizes[], const Count subsizes[],                     \
+                  const Count starts[], int order, MPI_Datatype old, MPI_Datatype *type),          \
+                 FROM_OLD(Count, MPI_COMBINER_SUBARRAY, WEFT_SCALAR(dimensions),                   \
+                          WEFT_ARRAY(sizes, dimensions), WEFT_ARRAY(subsizes, dimensions),         \
+                          WEFT_ARRAY(starts, dimensions), WEFT_SCALAR(order)))                     \
+    WEFT_FORWARD(MPI_Type_create_darray##width,                                                    \
+                 (int size, int rank, int dimensions, const Count sizes[],                         \
+                  const int distributions[], const int blocks[], const int grid[], int order,      \
+                  MPI_Datatype old, MPI_Datatype *type),                                           \
+                 FROM_OLD(Count, MPI_COMBINER_DARRAY, WEFT_SCALAR(size), WEFT_SCALAR(rank),        \
+                          WEFT_SCALAR(dimensions), WEFT_ARRAY(sizes, dimensions),                  \
+                          WEFT_ARRAY(distributions, dimensions), WEFT_ARRAY(blocks, dimensions),   \
+                          WEFT_ARRAY(grid, dimensions), WEFT_SCALAR(order)))                       \
+    WEFT_FORWARD(MPI_Type_create_resized##width,                                                   \
+                 (MPI_Datatype old, Aint lb, Aint extent, MPI_Datatype * type),                    \
+                 FROM_OLD(Count, MPI_COMBINER_RESIZED, WEFT_SCALAR(lb), WEFT_SCALAR(extent)))
 
-WEFT_API(MPI_Type_create_hvector_c, MPI_Count count, MPI_Count length, MPI_Count stride,
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HVECTOR,
-                     ARGUMENTS(COUNTS(1, &count), COUNTS(1, &length), COUNTS(1, &stride)), 1, &old,
-                     type);
-}
-
-WEFT_API(MPI_Type_indexed, int count, const int lengths[], const int displacements[],
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_INDEXED,
-                     ARGUMENTS(INTS(1, &count), INTS(count, lengths), INTS(count, displacements)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_indexed_c, MPI_Count count, const MPI_Count lengths[],
-         const MPI_Count displacements[], MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(
-        MPI_COMBINER_INDEXED,
-        ARGUMENTS(COUNTS(1, &count), COUNTS(count, lengths), COUNTS(count, displacements)), 1, &old,
-        type);
-}
-
-WEFT_API(MPI_Type_create_hindexed, int count, const int lengths[], const MPI_Aint displacements[],
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HINDEXED,
-                     ARGUMENTS(INTS(1, &count), INTS(count, lengths), AINTS(count, displacements)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_hindexed_c, MPI_Count count, const MPI_Count lengths[],
-         const MPI_Count displacements[], MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(
-        MPI_COMBINER_HINDEXED,
-        ARGUMENTS(COUNTS(1, &count), COUNTS(count, lengths), COUNTS(count, displacements)), 1, &old,
-        type);
-}
-
-WEFT_API(MPI_Type_create_indexed_block, int count, int length, const int displacements[],
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_INDEXED_BLOCK,
-                     ARGUMENTS(INTS(1, &count), INTS(1, &length), INTS(count, displacements)), 1,
-                     &old, type);
-}
-
-WEFT_API(MPI_Type_create_indexed_block_c, MPI_Count count, MPI_Count length,
-         const MPI_Count displacements[], MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_INDEXED_BLOCK,
-                     ARGUMENTS(COUNTS(1, &count), COUNTS(1, &length), COUNTS(count, displacements)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_hindexed_block, int count, int length, const MPI_Aint displacements[],
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HINDEXED_BLOCK,
-                     ARGUMENTS(INTS(1, &count), INTS(1, &length), AINTS(count, displacements)), 1,
-                     &old, type);
-}
-
-WEFT_API(MPI_Type_create_hindexed_block_c, MPI_Count count, MPI_Count length,
-         const MPI_Count displacements[], MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HINDEXED_BLOCK,
-                     ARGUMENTS(COUNTS(1, &count), COUNTS(1, &length), COUNTS(count, displacements)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_struct, int count, const int lengths[], const MPI_Aint displacements[],
-         const MPI_Datatype types[], MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_STRUCT,
-                     ARGUMENTS(INTS(1, &count), INTS(count, lengths), AINTS(count, displacements)),
-                     count, types, type);
-}
-
-WEFT_API(MPI_Type_create_struct_c, MPI_Count count, const MPI_Count lengths[],
-         const MPI_Count displacements[], const MPI_Datatype types[], MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(
-        MPI_COMBINER_STRUCT,
-        ARGUMENTS(COUNTS(1, &count), COUNTS(count, lengths), COUNTS(count, displacements)), count,
-        types, type);
-}
-
-WEFT_API(MPI_Type_create_subarray, int dimensions, const int sizes[], const int subsizes[],
-         const int starts[], int order, MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_SUBARRAY,
-                     ARGUMENTS(INTS(1, &dimensions), INTS(dimensions, sizes),
-                               INTS(dimensions, subsizes), INTS(dimensions, starts),
-                               INTS(1, &order)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_subarray_c, int dimensions, const MPI_Count sizes[],
-         const MPI_Count subsizes[], const MPI_Count starts[], int order, MPI_Datatype old,
-         MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_SUBARRAY,
-                     ARGUMENTS(INTS(1, &dimensions), COUNTS(dimensions, sizes),
-                               COUNTS(dimensions, subsizes), COUNTS(dimensions, starts),
-                               INTS(1, &order)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_darray, int size, int rank, int dimensions, const int sizes[],
-         const int distributions[], const int blocks[], const int grid[], int order,
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_DARRAY,
-                     ARGUMENTS(INTS(1, &size), INTS(1, &rank), INTS(1, &dimensions),
-                               INTS(dimensions, sizes), INTS(dimensions, distributions),
-                               INTS(dimensions, blocks), INTS(dimensions, grid), INTS(1, &order)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_darray_c, int size, int rank, int dimensions, const MPI_Count sizes[],
-         const int distributions[], const int blocks[], const int grid[], int order,
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_DARRAY,
-                     ARGUMENTS(INTS(1, &size), INTS(1, &rank), INTS(1, &dimensions),
-                               COUNTS(dimensions, sizes), INTS(dimensions, distributions),
-                               INTS(dimensions, blocks), INTS(dimensions, grid), INTS(1, &order)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_create_resized, MPI_Datatype old, MPI_Aint lb, MPI_Aint extent,
-         MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_RESIZED, ARGUMENTS(AINTS(1, &lb), AINTS(1, &extent)), 1, &old,
-                     type);
-}
-
-WEFT_API(MPI_Type_create_resized_c, MPI_Datatype old, MPI_Count lb, MPI_Count extent,
-         MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_RESIZED, ARGUMENTS(COUNTS(1, &lb), COUNTS(1, &extent)), 1, &old,
-                     type);
-}
-
-/* MPI-1's names, which older programs still use. */
-
-WEFT_API(MPI_Type_hvector, int count, int length, MPI_Aint stride, MPI_Datatype old,
-         MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HVECTOR,
-                     ARGUMENTS(INTS(1, &count), INTS(1, &length), AINTS(1, &stride)), 1, &old,
-                     type);
-}
-
-WEFT_API(MPI_Type_hindexed, int count, const int lengths[], const MPI_Aint displacements[],
-         MPI_Datatype old, MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_HINDEXED,
-                     ARGUMENTS(INTS(1, &count), INTS(count, lengths), AINTS(count, displacements)),
-                     1, &old, type);
-}
-
-WEFT_API(MPI_Type_struct, int count, const int lengths[], const MPI_Aint displacements[],
-         const MPI_Datatype types[], MPI_Datatype *type)
-{
-    WEFT_ENTER;
-    return construct(MPI_COMBINER_STRUCT,
-                     ARGUMENTS(INTS(1, &count), INTS(count, lengths), AINTS(count, displacements)),
-                     count, types, type);
-}
+CONSTRUCTORS(, int, MPI_Aint)
+CONSTRUCTORS(_c, MPI_Count, MPI_Count)

@@ -5,68 +5,6 @@
 #include <limits.h>
 #include <stdlib.h>
 
-static MPI_Count value_of(const struct weft_argument *argument, MPI_Count i)
-{
-    if (argument->width == WEFT_INT)
-        return ((const int *)argument->values)[i];
-    return argument->width == WEFT_AINT ? ((const MPI_Aint *)argument->values)[i]
-                                        : ((const MPI_Count *)argument->values)[i];
-}
-
-static bool check_array(const void *values, MPI_Count count)
-{
-    return weft_check_count(count) &&
-           weft_require(count < PTRDIFF_MAX / 1024, MPI_ERR_COUNT, "no array has %lld elements.",
-                        (long long)count) &&
-           weft_require(values != NULL || count == 0, MPI_ERR_ARG, "an array argument is NULL.");
-}
-
-struct weft_recipe *weft_recipe_create(int combiner, const struct weft_argument *arguments,
-                                       size_t type_count)
-{
-    size_t total = 0;
-    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
-        if (!check_array(arguments[i].values, arguments[i].count))
-            return NULL;
-        total += (size_t)arguments[i].count;
-    }
-    struct weft_recipe *recipe =
-        weft_alloc(sizeof *recipe + total * sizeof(MPI_Count) + type_count * sizeof(void *));
-    MPI_Count *next = recipe->storage;
-    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
-        recipe->arguments[i] = (struct weft_argument){arguments[i].width, arguments[i].count, next};
-        const struct weft_argument argument = arguments[i];
-        for (MPI_Count j = 0; j < argument.count; j++)
-            *next++ = value_of(&argument, j);
-    }
-    recipe->combiner = combiner;
-    recipe->type_count = 0;
-    recipe->types = (struct weft_datatype **)next;
-    return recipe;
-}
-
-bool weft_datatype_construct(int combiner, const struct weft_argument *arguments,
-                             MPI_Count type_count, const MPI_Datatype *types,
-                             struct weft_datatype **type)
-{
-    struct weft_recipe *recipe = check_array(types, type_count)
-                                     ? weft_recipe_create(combiner, arguments, (size_t)type_count)
-                                     : NULL;
-    if (recipe == NULL)
-        return false;
-    *type = weft_alloc(sizeof **type);
-    **type = (struct weft_datatype){.object = {.kind = WEFT_DATATYPE, .references = 1},
-                                    .recipe = recipe};
-    struct weft_datatype *part;
-    while (recipe->type_count < (size_t)type_count &&
-           weft_check_datatype(types[recipe->type_count], &part))
-        recipe->types[recipe->type_count++] = weft_datatype_retain(part);
-    if (recipe->type_count == (size_t)type_count && weft_datatype_build(*type))
-        return true;
-    weft_datatype_release(*type);
-    return false;
-}
-
 MPI_Datatype weft_datatype_publish(struct weft_datatype *type)
 {
     if (type->object.handle == 0)
@@ -77,7 +15,7 @@ MPI_Datatype weft_datatype_publish(struct weft_datatype *type)
 
 void weft_datatype_empty(struct weft_datatype *type)
 {
-    for (size_t i = 0; type->recipe != NULL && i < type->recipe->type_count; i++)
+    for (MPI_Count i = 0; type->recipe != NULL && i < type->recipe->type_count; i++)
         weft_datatype_release(type->recipe->types[i]);
     free(type->recipe);
     weft_layout_release(type->layout);
@@ -131,7 +69,7 @@ static bool convert(const struct weft_datatype *type, bool from_bytes, size_t le
         if (left == 0 || !weft_has_parts(type))
             break;
         struct weft_datatype **parts = type->recipe->types;
-        size_t i = 0;
+        MPI_Count i = 0;
         for (; left >= weft_part_count(type, i) * amount(parts[i], from_bytes); i++) {
             left -= weft_part_count(type, i) * amount(parts[i], from_bytes);
             *result += weft_part_count(type, i) * amount(parts[i], !from_bytes);

@@ -1,25 +1,31 @@
 /* Tells a program how a datatype was made. */
 #include "mpi/types/recipe.h"
 
+/* The arrays in which MPI_Type_get_contents returns a constructor's arguments. */
+enum list { INTEGERS, ADDRESSES, COUNTS, TYPES, LISTS };
+
 struct envelope {
-    MPI_Count numbers[WEFT_WIDTHS], types;
-    int combiner;
+    const struct weft_recipe *recipe;
+    MPI_Count lengths[LISTS];
 };
 
-static bool check_envelope(MPI_Datatype handle, bool takes_counts, struct weft_datatype **type,
-                           struct envelope *envelope)
+static enum list list_of(const struct weft_recipe *recipe, int argument)
 {
-    *envelope = (struct envelope){.combiner = MPI_COMBINER_NAMED};
-    if (!weft_check_datatype(handle, type))
+    return !recipe->arguments[argument].values.wide ? INTEGERS : recipe->large ? COUNTS : ADDRESSES;
+}
+
+static bool check_envelope(MPI_Datatype handle, bool takes_counts, struct envelope *envelope)
+{
+    static const struct weft_recipe named = {.combiner = MPI_COMBINER_NAMED};
+    struct weft_datatype *type;
+    if (!weft_check_datatype(handle, &type))
         return false;
-    const struct weft_recipe *recipe = (*type)->recipe;
-    if (recipe == NULL || recipe->combiner == MPI_COMBINER_NAMED)
-        return true;
+    const struct weft_recipe *recipe =
+        type->recipe && type->recipe->combiner != MPI_COMBINER_NAMED ? type->recipe : &named;
+    *envelope = (struct envelope){recipe, {[TYPES] = recipe->type_count}};
     for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++)
-        envelope->numbers[recipe->arguments[i].width] += recipe->arguments[i].count;
-    envelope->types = (MPI_Count)recipe->type_count;
-    envelope->combiner = recipe->combiner;
-    return weft_require(takes_counts || envelope->numbers[WEFT_COUNT] == 0, MPI_ERR_TYPE,
+        envelope->lengths[list_of(recipe, i)] += recipe->arguments[i].count;
+    return weft_require(takes_counts || !recipe->large, MPI_ERR_TYPE,
                         "the datatype was made with large counts. Use the _c form of this call.");
 }
 
@@ -27,35 +33,30 @@ WEFT_API(MPI_Type_get_envelope, MPI_Datatype datatype, int *integers, int *addre
          int *combiner)
 {
     WEFT_ENTER;
-    struct weft_datatype *type;
     struct envelope envelope;
-    if (!check_envelope(datatype, false, &type, &envelope) ||
-        !weft_require(integers && addresses && types && combiner, MPI_ERR_ARG,
-                      "an argument is NULL."))
+    if (!check_envelope(datatype, false, &envelope) ||
+        !weft_require(integers && addresses && types, MPI_ERR_ARG, "an argument is NULL."))
         return weft_raise(NULL);
-    *integers = (int)envelope.numbers[WEFT_INT];
-    *addresses = (int)envelope.numbers[WEFT_AINT];
-    *types = (int)envelope.types;
-    *combiner = envelope.combiner;
-    return MPI_SUCCESS;
+    *integers = (int)envelope.lengths[INTEGERS];
+    *addresses = (int)envelope.lengths[ADDRESSES];
+    *types = (int)envelope.lengths[TYPES];
+    return weft_answer(NULL, combiner, "combiner", envelope.recipe->combiner);
 }
 
 WEFT_API(MPI_Type_get_envelope_c, MPI_Datatype datatype, MPI_Count *integers, MPI_Count *addresses,
          MPI_Count *counts, MPI_Count *types, int *combiner)
 {
     WEFT_ENTER;
-    struct weft_datatype *type;
     struct envelope envelope;
-    if (!check_envelope(datatype, true, &type, &envelope) ||
-        !weft_require(integers && addresses && counts && types && combiner, MPI_ERR_ARG,
+    if (!check_envelope(datatype, true, &envelope) ||
+        !weft_require(integers && addresses && counts && types, MPI_ERR_ARG,
                       "an argument is NULL."))
         return weft_raise(NULL);
-    *integers = envelope.numbers[WEFT_INT];
-    *addresses = envelope.numbers[WEFT_AINT];
-    *counts = envelope.numbers[WEFT_COUNT];
-    *types = envelope.types;
-    *combiner = envelope.combiner;
-    return MPI_SUCCESS;
+    *integers = envelope.lengths[INTEGERS];
+    *addresses = envelope.lengths[ADDRESSES];
+    *counts = envelope.lengths[COUNTS];
+    *types = envelope.lengths[TYPES];
+    return weft_answer(NULL, combiner, "combiner", envelope.recipe->combiner);
 }
 
 static bool check_room(const void *array, MPI_Count room, MPI_Count needed, const char *what)
@@ -64,51 +65,45 @@ static bool check_room(const void *array, MPI_Count room, MPI_Count needed, cons
                         "there must be room for %lld %s.", (long long)needed, what);
 }
 
-static int give_contents(MPI_Datatype handle, bool takes_counts, struct envelope room,
+static int give_contents(MPI_Datatype handle, bool takes_counts, const MPI_Count room[LISTS],
                          int *integers, MPI_Aint *addresses, MPI_Count *counts, MPI_Datatype *types)
 {
-    struct weft_datatype *type;
-    struct envelope needed;
-    if (!check_envelope(handle, takes_counts, &type, &needed) ||
-        !weft_require(needed.combiner != MPI_COMBINER_NAMED, MPI_ERR_TYPE,
+    struct envelope envelope;
+    if (!check_envelope(handle, takes_counts, &envelope) ||
+        !weft_require(envelope.recipe->combiner != MPI_COMBINER_NAMED, MPI_ERR_TYPE,
                       "a named datatype has no contents.") ||
-        !check_room(integers, room.numbers[WEFT_INT], needed.numbers[WEFT_INT], "integers") ||
-        !check_room(addresses, room.numbers[WEFT_AINT], needed.numbers[WEFT_AINT], "addresses") ||
-        !check_room(counts, room.numbers[WEFT_COUNT], needed.numbers[WEFT_COUNT], "counts") ||
-        !check_room(types, room.types, needed.types, "datatypes"))
+        !check_room(integers, room[INTEGERS], envelope.lengths[INTEGERS], "integers") ||
+        !check_room(addresses, room[ADDRESSES], envelope.lengths[ADDRESSES], "addresses") ||
+        !check_room(counts, room[COUNTS], envelope.lengths[COUNTS], "counts") ||
+        !check_room(types, room[TYPES], envelope.lengths[TYPES], "datatypes"))
         return weft_raise(NULL);
 
-    const struct weft_recipe *recipe = type->recipe;
+    const struct weft_recipe *recipe = envelope.recipe;
     for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
         for (MPI_Count j = 0; j < recipe->arguments[i].count; j++) {
-            MPI_Count value = weft_recipe_array(recipe, i)[j];
-            if (recipe->arguments[i].width == WEFT_INT)
-                *integers++ = (int)value;
-            else if (recipe->arguments[i].width == WEFT_AINT)
-                *addresses++ = value;
+            if (list_of(recipe, i) == INTEGERS)
+                *integers++ = (int)weft_recipe_at(recipe, i, j);
+            else if (list_of(recipe, i) == ADDRESSES)
+                *addresses++ = weft_recipe_at(recipe, i, j);
             else
-                *counts++ = value;
+                *counts++ = weft_recipe_at(recipe, i, j);
         }
     }
-    for (size_t i = 0; i < recipe->type_count; i++)
+    for (MPI_Count i = 0; i < recipe->type_count; i++)
         types[i] = weft_datatype_publish(weft_datatype_retain(recipe->types[i]));
     return MPI_SUCCESS;
 }
 
-WEFT_API(MPI_Type_get_contents, MPI_Datatype datatype, int max_integers, int max_addresses,
-         int max_types, int integers[], MPI_Aint addresses[], MPI_Datatype types[])
-{
-    WEFT_ENTER;
-    struct envelope room = {.numbers = {max_integers, max_addresses}, .types = max_types};
-    return give_contents(datatype, false, room, integers, addresses, NULL, types);
-}
-
-WEFT_API(MPI_Type_get_contents_c, MPI_Datatype datatype, MPI_Count max_integers,
-         MPI_Count max_addresses, MPI_Count max_counts, MPI_Count max_types, int integers[],
-         MPI_Aint addresses[], MPI_Count counts[], MPI_Datatype types[])
-{
-    WEFT_ENTER;
-    struct envelope room = {.numbers = {max_integers, max_addresses, max_counts},
-                            .types = max_types};
-    return give_contents(datatype, true, room, integers, addresses, counts, types);
-}
+WEFT_FORWARD(MPI_Type_get_contents,
+             (MPI_Datatype datatype, int max_integers, int max_addresses, int max_types,
+              int integers[], MPI_Aint addresses[], MPI_Datatype types[]),
+             give_contents(datatype, false,
+                           (MPI_Count[]){max_integers, max_addresses, 0, max_types}, integers,
+                           addresses, NULL, types))
+WEFT_FORWARD(MPI_Type_get_contents_c,
+             (MPI_Datatype datatype, MPI_Count max_integers, MPI_Count max_addresses,
+              MPI_Count max_counts, MPI_Count max_types, int integers[], MPI_Aint addresses[],
+              MPI_Count counts[], MPI_Datatype types[]),
+             give_contents(datatype, true,
+                           (MPI_Count[]){max_integers, max_addresses, max_counts, max_types},
+                           integers, addresses, counts, types))

@@ -66,7 +66,7 @@ static void convert(struct conversion *at, const struct weft_datatype *type, siz
         const struct weft_recipe *recipe = type->recipe;
         size_t together = recipe->type_count == 1 ? count : 1;
         for (size_t done = 0; done < count; done += together)
-            for (size_t i = 0; i < recipe->type_count; i++)
+            for (MPI_Count i = 0; i < recipe->type_count; i++)
                 convert(at, recipe->types[i], together * weft_part_count(type, i));
         return;
     }
@@ -118,16 +118,8 @@ struct weft_datatype *weft_external_shape(struct weft_datatype *type)
         return weft_datatype_find(
             weft_number_of(type->external_size == 2 ? MPI_INT16_T : MPI_INT32_T));
 
-    const struct weft_recipe *model = type->recipe;
-    struct weft_argument arguments[WEFT_MOST_ARGUMENTS];
-    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++)
-        arguments[i] = (struct weft_argument){WEFT_COUNT, model->arguments[i].count,
-                                              model->arguments[i].values};
-    struct weft_recipe *recipe = weft_recipe_create(model->combiner, arguments, model->type_count);
-    for (; recipe->type_count < model->type_count; recipe->type_count++)
-        recipe->types[recipe->type_count] = weft_external_shape(model->types[recipe->type_count]);
-    struct weft_datatype *shape = weft_alloc(sizeof *shape);
-    *shape = (struct weft_datatype){.object = {.references = 1}, .recipe = recipe};
-    weft_datatype_build(shape); /* cannot fail, since no part has grown */
-    return shape;
+    struct weft_recipe *recipe = weft_recipe_copy(type->recipe);
+    for (MPI_Count i = 0; i < recipe->type_count; i++)
+        recipe->types[i] = weft_external_shape(type->recipe->types[i]);
+    return weft_datatype_build(recipe); /* cannot fail, since no part has grown */
 }

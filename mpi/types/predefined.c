@@ -166,11 +166,10 @@ static void open_pair(const struct pair *pair)
     const struct weft_datatype *value = weft_datatype_find(weft_number_of(pair->parts[0]));
     const int count = 2, lengths[] = {1, 1},
               places[] = {0, (int)weft_max(value->size, sizeof(int))};
-    const struct weft_argument arguments[WEFT_MOST_ARGUMENTS] = {
-        {WEFT_INT, 1, &count}, {WEFT_INT, 2, lengths}, {WEFT_INT, 2, places}};
-    struct weft_datatype *type;
-    if (weft_datatype_construct(MPI_COMBINER_NAMED, arguments, 2, pair->parts, &type))
-        enter(type, pair->handle, pair->name, pair->element);
+    struct weft_recipe model = {
+        MPI_COMBINER_NAMED, .type_count = count,
+        .arguments = {WEFT_SCALAR(count), WEFT_ARRAY(lengths, count), WEFT_ARRAY(places, count)}};
+    enter(weft_datatype_construct(&model, pair->parts), pair->handle, pair->name, pair->element);
 }
 
 void weft_datatypes_open(void)
@@ -247,8 +246,9 @@ static struct weft_datatype *find_kind(int combiner, const int *numbers, int cou
 {
     for (size_t i = 0; i < predefined_count; i++) {
         const struct weft_recipe *recipe = predefined[i]->recipe;
-        if (recipe != NULL && recipe->combiner == combiner && recipe->storage[0] == numbers[0] &&
-            recipe->storage[count - 1] == numbers[count - 1])
+        if (recipe != NULL && recipe->combiner == combiner &&
+            memcmp(recipe->arguments[0].values.array, numbers, (size_t)count * sizeof *numbers) ==
+                0)
             return predefined[i];
     }
     return NULL;
@@ -269,13 +269,13 @@ static int give_kind(int combiner, int class, int precision, int range, MPI_Data
 
     int count = class == MPI_TYPECLASS_INTEGER ? 1 : 2;
     const int both[] = {precision, range}, *numbers = both + 2 - count;
-    const struct weft_argument arguments[WEFT_MOST_ARGUMENTS] = {{WEFT_INT, count, numbers}};
     struct weft_datatype *type = find_kind(combiner, numbers, count);
     if (type == NULL) {
         type = weft_alloc(sizeof *type);
         *type = *model;
         type->object = (struct weft_object){.kind = WEFT_DATATYPE};
-        type->recipe = weft_recipe_create(combiner, arguments, 0);
+        type->recipe = weft_recipe_copy(
+            &(struct weft_recipe){combiner, .arguments = {WEFT_ARRAY(numbers, count)}});
         weft_layout_retain(type->layout);
         keep(type);
     }

@@ -5,44 +5,43 @@
 
 #include "mpi/types/datatype.h"
 
-/* An argument's C type, which says in which array MPI_Type_get_contents returns it. */
-enum weft_width { WEFT_INT, WEFT_AINT, WEFT_COUNT, WEFT_WIDTHS };
-
 /* A number, or an array of them. */
 struct weft_argument {
-    enum weft_width width;
+    struct weft_integers values;
     MPI_Count count;
-    const void *values; /* in a recipe, always of MPI_Count */
 };
+
+#define WEFT_ARRAY(values, count) ((struct weft_argument){WEFT_INTEGERS(values), count})
+#define WEFT_SCALAR(value) WEFT_ARRAY(&(value), 1)
 
 enum { WEFT_MOST_ARGUMENTS = 8 };
 
 struct weft_recipe {
     int combiner;
+    bool large; /* from a _c call, whose wide arguments are counts and not addresses */
+    MPI_Count type_count;
     struct weft_argument arguments[WEFT_MOST_ARGUMENTS]; /* the unused ones are empty */
-    size_t type_count;
     struct weft_datatype **types;
-    MPI_Count storage[];
 };
 
-static inline const MPI_Count *weft_recipe_array(const struct weft_recipe *recipe, int argument)
+static inline MPI_Count weft_recipe_at(const struct weft_recipe *recipe, int argument, MPI_Count i)
 {
-    return recipe->arguments[argument].values;
+    return weft_integer_at(recipe->arguments[argument].values, i);
 }
 
 static inline MPI_Count weft_recipe_number(const struct weft_recipe *recipe, int argument)
 {
-    return *weft_recipe_array(recipe, argument);
+    return weft_recipe_at(recipe, argument, 0);
 }
 
 /* A type's stream is each of its recipe's types in turn, this many times over. */
-static inline size_t weft_part_count(const struct weft_datatype *type, size_t part)
+static inline size_t weft_part_count(const struct weft_datatype *type, MPI_Count part)
 {
     const struct weft_recipe *recipe = type->recipe;
     if (recipe->types[part]->size == 0)
         return 0;
     return recipe->type_count == 1 ? type->size / recipe->types[0]->size
-                                   : (size_t)weft_recipe_array(recipe, 1)[part];
+                                   : (size_t)weft_recipe_at(recipe, 1, part);
 }
 
 static inline bool weft_has_parts(const struct weft_datatype *type)
@@ -50,17 +49,16 @@ static inline bool weft_has_parts(const struct weft_datatype *type)
     return type->recipe != NULL && type->recipe->type_count > 0;
 }
 
-/* Copies WEFT_MOST_ARGUMENTS arguments, and leaves room for the types; NULL as a failed check. */
-struct weft_recipe *weft_recipe_create(int combiner, const struct weft_argument *arguments,
-                                       size_t type_count);
+/* Copies the model's arguments, and leaves room for its types. One free releases it. */
+struct weft_recipe *weft_recipe_copy(const struct weft_recipe *model);
 
-/* Makes a type with no handle, and gives its first reference; false as a check. */
-bool weft_datatype_construct(int combiner, const struct weft_argument *arguments,
-                             MPI_Count type_count, const MPI_Datatype *types,
-                             struct weft_datatype **type);
+/* The first reference to a type with no handle, made from a model whose types are given apart;
+ * NULL as a failed check. */
+struct weft_datatype *weft_datatype_construct(const struct weft_recipe *model,
+                                              const MPI_Datatype *types);
 
-/* Gives a zeroed type the shape that its recipe describes; false as a check. */
-bool weft_datatype_build(struct weft_datatype *type);
+/* The same from a whole recipe, which it takes over with a reference to each of its types. */
+struct weft_datatype *weft_datatype_build(struct weft_recipe *recipe);
 
 /* Frees what a type holds, but not its memory. */
 void weft_datatype_empty(struct weft_datatype *type);

@@ -114,47 +114,57 @@ static void finish(const struct shape *shape)
                                       type->extent == (ptrdiff_t)type->size);
 }
 
-/* Long lists of one dense type are often made for a single message, so they get a short loop. The
- * outermost blocks give the bounds. Returns false, having done nothing, for any other list. */
-static bool add_dense_list(struct shape *shape, const struct weft_recipe *recipe, ptrdiff_t unit)
+/* Long lists of one dense type are often made for a single message, so they get one short pass, in
+ * which the outermost blocks give the bounds. Sets *done to the number of blocks that it took: it
+ * stops at one that is wrong, or so large that its arithmetic needs checks. */
+__attribute__((always_inline)) static inline bool
+add_dense_blocks(struct shape *shape, struct weft_integers lengths, bool lengths_vary,
+                 struct weft_argument places, ptrdiff_t unit, const struct weft_datatype *part,
+                 MPI_Count *done)
 {
-    const struct weft_datatype *part = recipe->types[0];
-    const MPI_Count *lengths = weft_recipe_array(recipe, 1), *places = weft_recipe_array(recipe, 2);
-    size_t count = (size_t)weft_recipe_number(recipe, 0), step = recipe->arguments[1].count > 1;
-    if (recipe->type_count > 1 || !part->dense || part->size - 1 > UINT16_MAX || count > INT32_MAX)
-        return false;
+    const ptrdiff_t size = part->extent, start = part->true_lb;
     ptrdiff_t low = PTRDIFF_MAX, high = PTRDIFF_MIN, copies = 0;
-    for (size_t i = 0; i < count; i++) {
-        MPI_Count length = lengths[i * step];
-        if (length <= 0 || length > INT32_MAX || places[i] != (int32_t)places[i])
-            return false;
-        ptrdiff_t first = places[i] * unit, last = first + (length - 1) * part->extent;
+    MPI_Count i = 0;
+    for (MPI_Count length = weft_integer_at(lengths, 0); i < places.count; i++) {
+        MPI_Count place = weft_integer_at(places.values, i);
+        if (lengths_vary)
+            length = weft_integer_at(lengths, i);
+        if (length < 0 || length > INT32_MAX || place != (int32_t)place)
+            break;
+        if (length == 0)
+            continue;
+        ptrdiff_t first = place * unit + start, bytes = length * size;
         low = first < low ? first : low;
-        high = last > high ? last : high;
+        high = first + bytes > high ? first + bytes : high;
         copies += length;
+        weft_layout_append_bytes(&shape->type->layout, first, (size_t)bytes);
     }
-    if (!account(shape, low, high, copies, part))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        weft_layout_append_bytes(&shape->type->layout, places[i] * unit + part->true_lb,
-                                 (size_t)lengths[i * step] * part->size);
-    return true;
+    *done = i;
+    return copies == 0 || account(shape, low - start, high - start - size, copies, part);
 }
 
 /* The indexed constructors and struct: count, length or lengths, displacements. */
 static bool add_listed(struct shape *shape, const struct weft_recipe *recipe, bool in_bytes)
 {
-    const MPI_Count *lengths = weft_recipe_array(recipe, 1), *places = weft_recipe_array(recipe, 2);
-    if (weft_recipe_number(recipe, 0) > 0 &&
-        add_dense_list(shape, recipe, in_bytes ? 1 : recipe->types[0]->extent))
-        return true;
-    for (MPI_Count i = 0; i < weft_recipe_number(recipe, 0); i++) {
-        const struct weft_datatype *part = recipe->types[recipe->type_count > 1 ? i : 0];
-        if (!add(shape, (wide)places[i] * (in_bytes ? 1 : part->extent), 1, 0,
-                 lengths[recipe->arguments[1].count > 1 ? i : 0], part))
-            return false;
+    const struct weft_integers lengths = recipe->arguments[1].values;
+    const struct weft_argument places = recipe->arguments[2];
+    const struct weft_datatype *part = places.count > 0 ? recipe->types[0] : NULL;
+    bool lengths_vary = recipe->arguments[1].count > 1, valid = true;
+    MPI_Count i = 0;
+    if (part && recipe->type_count == 1 && part->dense && part->size - 1 <= UINT16_MAX &&
+        places.count <= INT32_MAX) {
+        ptrdiff_t unit = in_bytes ? 1 : part->extent;
+        /* The commonest lists get a copy of the loop from which most of its tests fall away. */
+        valid = !lengths_vary && !places.values.wide
+                    ? add_dense_blocks(shape, lengths, false, places, unit, part, &i)
+                    : add_dense_blocks(shape, lengths, lengths_vary, places, unit, part, &i);
     }
-    return true;
+    for (; valid && i < places.count; i++) {
+        part = recipe->types[recipe->type_count > 1 ? i : 0];
+        valid = add(shape, (wide)weft_integer_at(places.values, i) * (in_bytes ? 1 : part->extent),
+                    1, 0, weft_integer_at(lengths, lengths_vary ? i : 0), part);
+    }
+    return valid;
 }
 
 /* What a subarray or darray takes of one dimension: equal blocks, and then a shorter one. */
@@ -164,10 +174,10 @@ struct axis {
 
 static bool subarray_axis(const struct weft_recipe *recipe, int i, struct axis *axis)
 {
-    *axis = (struct axis){.size = weft_recipe_array(recipe, 1)[i],
-                          .start = weft_recipe_array(recipe, 3)[i],
+    *axis = (struct axis){.size = weft_recipe_at(recipe, 1, i),
+                          .start = weft_recipe_at(recipe, 3, i),
                           .count = 1,
-                          .length = weft_recipe_array(recipe, 2)[i]};
+                          .length = weft_recipe_at(recipe, 2, i)};
     return weft_require(axis->size >= 0 && axis->length >= 0 && axis->start >= 0 &&
                             axis->length <= axis->size - axis->start,
                         MPI_ERR_ARG, "in dimension %d, %lld elements from %lld on are not in %lld.",
@@ -190,7 +200,7 @@ static bool check_grid(const struct weft_recipe *recipe)
     MPI_Count size = weft_recipe_number(recipe, DARRAY_SIZE), cells = 1;
     MPI_Count rank = weft_recipe_number(recipe, DARRAY_RANK);
     for (int i = 0; i < weft_recipe_number(recipe, DARRAY_DIMENSIONS) && cells <= size; i++) {
-        MPI_Count side = weft_recipe_array(recipe, DARRAY_GRID)[i];
+        MPI_Count side = weft_recipe_at(recipe, DARRAY_GRID, i);
         cells *= side > 0 ? side : 0;
     }
     return weft_require(cells == size && size > 0, MPI_ERR_ARG,
@@ -201,29 +211,29 @@ static bool check_grid(const struct weft_recipe *recipe)
 
 static bool darray_axis(const struct weft_recipe *recipe, int i, struct axis *axis)
 {
-    const MPI_Count *grid = weft_recipe_array(recipe, DARRAY_GRID);
-    MPI_Count size = weft_recipe_array(recipe, DARRAY_SIZES)[i];
-    MPI_Count way = weft_recipe_array(recipe, DARRAY_WAYS)[i];
-    MPI_Count block = weft_recipe_array(recipe, DARRAY_BLOCKS)[i];
+    MPI_Count side = weft_recipe_at(recipe, DARRAY_GRID, i);
+    MPI_Count size = weft_recipe_at(recipe, DARRAY_SIZES, i);
+    MPI_Count way = weft_recipe_at(recipe, DARRAY_WAYS, i);
+    MPI_Count block = weft_recipe_at(recipe, DARRAY_BLOCKS, i);
     MPI_Count place = weft_recipe_number(recipe, DARRAY_RANK);
     for (MPI_Count later = weft_recipe_number(recipe, DARRAY_DIMENSIONS) - 1; later > i; later--)
-        place /= grid[later];
-    place %= grid[i];
+        place /= weft_recipe_at(recipe, DARRAY_GRID, later);
+    place %= side;
 
     if (!check_fits(size) ||
         !weft_require(size > 0, MPI_ERR_ARG, "the size of dimension %d is not positive.", i))
         return false;
     if (way == MPI_DISTRIBUTE_NONE || block == MPI_DISTRIBUTE_DFLT_DARG)
-        block = way == MPI_DISTRIBUTE_CYCLIC ? 1 : (size + grid[i] - 1) / grid[i];
-    bool valid = way == MPI_DISTRIBUTE_BLOCK    ? (wide)block * grid[i] >= size
+        block = way == MPI_DISTRIBUTE_CYCLIC ? 1 : (size + side - 1) / side;
+    bool valid = way == MPI_DISTRIBUTE_BLOCK    ? (wide)block * side >= size
                  : way == MPI_DISTRIBUTE_CYCLIC ? block > 0
-                                                : way == MPI_DISTRIBUTE_NONE && grid[i] == 1;
+                                                : way == MPI_DISTRIBUTE_NONE && side == 1;
     if (!weft_require(valid, MPI_ERR_ARG, "dimension %d cannot be distributed in that way.", i) ||
-        !check_fits((wide)block * grid[i]))
+        !check_fits((wide)block * side))
         return false;
 
     *axis = (struct axis){
-        .size = size, .start = place * block, .stride = block * grid[i], .length = block};
+        .size = size, .start = place * block, .stride = block * side, .length = block};
     MPI_Count left = size - axis->start;
     axis->count = left < block ? 0 : (left - block) / axis->stride + 1;
     left -= axis->count * axis->stride;
@@ -281,7 +291,9 @@ static bool add_struct(struct shape *shape, const struct weft_recipe *recipe)
 static bool add_parts(struct shape *shape, const struct weft_recipe *recipe)
 {
     const struct weft_datatype *old = recipe->type_count > 0 ? recipe->types[0] : NULL;
-    const MPI_Count *numbers = recipe->storage;
+    MPI_Count numbers[3]; /* the leading arguments, where they are single numbers */
+    for (int i = 0; i < 3; i++)
+        numbers[i] = recipe->arguments[i].count > 0 ? weft_recipe_number(recipe, i) : 0;
     switch (recipe->combiner) {
     case MPI_COMBINER_DUP:
         return add(shape, 0, 1, 0, 1, old);
@@ -310,14 +322,20 @@ static bool add_parts(struct shape *shape, const struct weft_recipe *recipe)
     }
 }
 
-bool weft_datatype_build(struct weft_datatype *type)
+struct weft_datatype *weft_datatype_build(struct weft_recipe *recipe)
 {
+    struct weft_datatype *type = weft_alloc(sizeof *type);
+    *type = (struct weft_datatype){.object = {.kind = WEFT_DATATYPE, .references = 1},
+                                   .recipe = recipe};
     struct shape shape = begin(type);
-    bool valid = add_parts(&shape, type->recipe);
+    bool valid = add_parts(&shape, recipe);
     /* A type with no data still takes part in reductions as what it was made from. */
-    if (type->size == 0 && type->recipe->type_count > 0)
-        type->basic = type->recipe->types[0]->basic;
+    if (type->size == 0 && recipe->type_count > 0)
+        type->basic = recipe->types[0]->basic;
     type->element = type->basic ? type->basic->element : WEFT_ELEMENT_NONE;
     finish(&shape);
-    return valid;
+    if (valid)
+        return type;
+    weft_datatype_release(type);
+    return NULL;
 }
