@@ -30,8 +30,9 @@ enum { WEFT_FEW_BLOCKS = 64 };
 /* Defines MPI_Name, MPI_Iname, MPI_Name_init and their large-count forms, as body(later, ...).
  * PARAMETERS(count_type, displacement_type) gives the parameters of the first. */
 #define WEFT_FORMS(Name, Iname, PARAMETERS, body, ...)                                             \
-    WEFT_SPECIALIZED WEFT_FORMS_OF_WIDTH(Name, Iname, , PARAMETERS(int, int), body, __VA_ARGS__)   \
-        WEFT_FORMS_OF_WIDTH(Name, Iname, _c, PARAMETERS(MPI_Count, MPI_Aint), body, __VA_ARGS__)
+    WEFT_SPECIALIZED                                                                               \
+    WEFT_FORMS_OF_WIDTH(Name, Iname, , PARAMETERS(int, int), body, __VA_ARGS__)                    \
+    WEFT_FORMS_OF_WIDTH(Name, Iname, _c, PARAMETERS(MPI_Count, MPI_Aint), body, __VA_ARGS__)
 
 /* Makes the request. Copies the neighbours, and the typed op that holds the reduction. */
 int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm,
@@ -94,10 +95,14 @@ static inline bool weft_is_root(const struct weft_comm *comm, const struct weft_
     return what->root == (comm->remote_group ? WEFT_ROOT_HERE : comm->rank);
 }
 
-static inline bool weft_check_distinct(const void *sendbuf, const void *recvbuf, size_t bytes)
+/* Refuses an input and an output that start at one byte. A buffer that means nothing on this rank
+ * is empty; and from one base, such as MPI_BOTTOM, different layouts may keep apart. */
+static inline bool weft_check_apart(struct weft_buffer in, struct weft_buffer out)
 {
-    return weft_require(sendbuf != recvbuf || sendbuf == MPI_BOTTOM || bytes == 0, MPI_ERR_BUFFER,
-                        "the send and receive buffers are the same. Pass MPI_IN_PLACE instead.");
+    return weft_likely(in.base != out.base) ||
+           weft_require(in.layout != out.layout || in.bytes == 0 || out.bytes == 0, MPI_ERR_BUFFER,
+                        "the send and receive buffers are the same memory. Use two buffers, or "
+                        "MPI_IN_PLACE where the call takes it.");
 }
 
 #endif

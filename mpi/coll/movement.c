@@ -14,10 +14,11 @@ static int barrier(const struct weft_later *later, MPI_Comm comm)
     return weft_collective_begin(later, self, &what);
 }
 
-WEFT_SPECIALIZED WEFT_FORMS_OF_WIDTH(Barrier, Ibarrier, , MPI_Comm comm, barrier, comm)
+WEFT_SPECIALIZED
+WEFT_FORMS_OF_WIDTH(Barrier, Ibarrier, , MPI_Comm comm, barrier, comm)
 
-    static int bcast(const struct weft_later *later, void *buffer, MPI_Count count,
-                     MPI_Datatype datatype, int root, MPI_Comm comm)
+static int bcast(const struct weft_later *later, void *buffer, MPI_Count count,
+                 MPI_Datatype datatype, int root, MPI_Comm comm)
 {
     struct weft_comm *self;
     struct weft_collective what;
@@ -89,8 +90,11 @@ static inline bool check_side(const struct side *side, int peers, struct weft_bl
     if (side->shape == ONE || side->shape == EVEN) {
         if (!weft_check_data(side->address, side->count, side->type, &blocks->first))
             return false;
-        if (side->shape == EVEN && blocks->first.bytes)
-            blocks->stride = side->count * weft_datatype_find(weft_number_of(side->type))->extent;
+        if (side->shape == EVEN)
+            blocks->stride =
+                weft_unlikely(blocks->first.layout)
+                    ? side->count * weft_datatype_find(weft_number_of(side->type))->extent
+                    : (ptrdiff_t)blocks->first.bytes;
         return true;
     }
     if (peers > WEFT_FEW_BLOCKS)
@@ -124,8 +128,7 @@ static inline bool is_scatter(enum weft_collective_kind kind)
 }
 
 /* For a member that both sends and receives in an intracommunicator. */
-static inline bool check_own_block(int rank, const struct side *send, const struct side *recv,
-                                   struct weft_collective *what)
+static inline bool check_own_block(int rank, const struct side *send, struct weft_collective *what)
 {
     if (what->in_place) {
         if (is_scatter(what->kind))
@@ -142,8 +145,17 @@ static inline bool check_own_block(int rank, const struct side *send, const stru
                         "this rank sends itself %zu bytes, but expects %zu. The send and receive "
                         "counts are both for one rank's block.",
                         sent.bytes, taken.bytes) &&
-           (sent.layout != taken.layout || send->shape == ONE || recv->shape == ONE ||
-            weft_check_distinct(sent.base, taken.base, sent.bytes));
+           weft_check_apart(sent, taken);
+}
+
+/* Buffers that are given as one meet in their first blocks, if both of those have a peer. */
+static inline bool check_first_blocks(const struct weft_collective *what)
+{
+    const struct weft_neighbors *near = what->neighbors;
+    if (near && (near->target_count == 0 || near->source_count == 0 || near->targets[0] < 0 ||
+                 near->sources[0] < 0))
+        return true;
+    return weft_check_apart(weft_block(&what->send, 0), weft_block(&what->recv, 0));
 }
 
 static inline size_t shared_size(const struct weft_comm *comm, const struct weft_collective *what)
@@ -192,7 +204,8 @@ static int move(const struct weft_later *later, enum weft_collective_kind kind,
                               &what.send, &sent)) &&
         (!receives || check_side(recv, to_neighbors ? neighbors.source_count : self->peer_count,
                                  &what.recv, &taken)) &&
-        (!has_own_block || check_own_block(self->rank, send, recv, &what));
+        (!sends || !receives || check_first_blocks(&what)) &&
+        (!has_own_block || check_own_block(self->rank, send, &what));
     if (sound)
         what.bytes = shared_size(self, &what);
     int result = sound ? weft_collective_begin(later, self, &what) : weft_raise(self);

@@ -1,5 +1,6 @@
 #include "mpi/coll/op.h"
 
+#include "mpi/coll/forms.h"
 #include "runtime/memory.h"
 
 #include <limits.h>
@@ -159,7 +160,7 @@ static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_
     struct weft_typed_op op;
     if (!weft_check_buffer(inbuf, count, datatype, &in) ||
         !weft_check_buffer(inoutbuf, count, datatype, &inout) ||
-        !weft_check_op(handle, datatype, &op))
+        !weft_check_op(handle, datatype, &op) || !weft_check_apart(in, inout))
         return weft_raise(NULL);
     if (op.reduction.operation == WEFT_OP_USER)
         call_user(&op, inbuf, inoutbuf, (size_t)count);

@@ -13,7 +13,14 @@ static inline bool check_input(const struct weft_comm *comm, const void *sendbuf
     if (!weft_check_data(what->in_place ? recvbuf : sendbuf, count, datatype, &what->send.first))
         return false;
     what->bytes = what->send.first.bytes;
-    return !receives || weft_check_distinct(sendbuf, recvbuf, what->bytes);
+    return true;
+}
+
+static inline bool check_output(void *recvbuf, MPI_Count count, MPI_Datatype datatype,
+                                struct weft_collective *what)
+{
+    return weft_check_data(recvbuf, count, datatype, &what->recv.first) &&
+           (what->in_place || weft_check_apart(what->send.first, what->recv.first));
 }
 
 /* Serves every reduction whose result is as long as its input. */
@@ -37,7 +44,7 @@ static int reduce(const struct weft_later *later, enum weft_collective_kind kind
         (what.root != WEFT_ROOT_HERE &&
          !check_input(self, sendbuf, recvbuf, count, datatype, receives, &what)) ||
         (receives && (kind != WEFT_EXSCAN || self->rank != 0) &&
-         !weft_check_data(recvbuf, count, datatype, &what.recv.first)))
+         !check_output(recvbuf, count, datatype, &what)))
         return weft_raise(self);
     what.bytes = weft_max(what.bytes, what.recv.first.bytes);
     what.reduction = &op.reduction;
@@ -102,7 +109,7 @@ static int reduce_scatter(const struct weft_later *later, enum weft_collective_k
     bool sound = (shares ? check_shares(self, counts, op.type, shares, &total, &count)
                          : add_share(&total, count, self->size)) &&
                  check_input(self, sendbuf, recvbuf, total, datatype, true, &what) &&
-                 weft_check_data(recvbuf, count, datatype, &what.recv.first);
+                 check_output(recvbuf, count, datatype, &what);
     int result = sound ? weft_collective_begin(later, self, &what) : weft_raise(self);
     if (shares && shares != few)
         free(shares);

@@ -297,6 +297,75 @@ TEST(collectives, misuse_is_refused_and_does_no_harm)
     CHECK_EQ(sum, world_size);
 }
 
+TEST(collectives, refuse_one_buffer_given_twice)
+{
+    int *all = test_alloc((size_t)world_size * sizeof *all), *own = all + world_rank;
+    int *ones = test_alloc((size_t)world_size * sizeof *ones),
+        *places = test_alloc((size_t)world_size * sizeof *places);
+    for (int i = 0; i < world_size; i++) {
+        ones[i] = 1;
+        places[i] = i;
+    }
+    MPI_Comm world = MPI_COMM_WORLD, ring;
+    test_errors_return();
+    /* Each rank takes itself for the root, so all are refused. */
+    for (int i = 0; i < 2; i++) {
+        int *one = i == 0 ? all : own;
+        CHECK_ERROR(MPI_Gather(one, 1, MPI_INT, all, 1, MPI_INT, world_rank, world),
+                    MPI_ERR_BUFFER);
+        CHECK_ERROR(MPI_Scatter(all, 1, MPI_INT, one, 1, MPI_INT, world_rank, world),
+                    MPI_ERR_BUFFER);
+        CHECK_ERROR(MPI_Gatherv(one, 1, MPI_INT, all, ones, places, MPI_INT, world_rank, world),
+                    MPI_ERR_BUFFER);
+        CHECK_ERROR(MPI_Scatterv(all, ones, places, MPI_INT, one, 1, MPI_INT, world_rank, world),
+                    MPI_ERR_BUFFER);
+        CHECK_ERROR(MPI_Allgather(one, 1, MPI_INT, all, 1, MPI_INT, world), MPI_ERR_BUFFER);
+    }
+    CHECK_ERROR(MPI_Reduce(all, all, 1, MPI_INT, MPI_SUM, world_rank, world), MPI_ERR_BUFFER);
+    CHECK_ERROR(MPI_Reduce_scatter(all, all, ones, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER);
+    CHECK_ERROR(MPI_Reduce_local(all, all, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+    int pair[2] = {0};
+    MPI_Cart_create(world, 1, &world_size, (int[]){1}, 0, &ring);
+    CHECK_ERROR(MPI_Neighbor_alltoall(pair, 1, MPI_INT, pair, 1, MPI_INT, ring), MPI_ERR_BUFFER);
+    MPI_Comm_free(&ring);
+}
+
+TEST(collectives, take_one_address_twice_where_nothing_overlaps)
+{
+    int value = 1, result = 0, *counts = test_alloc((size_t)world_size * sizeof *counts);
+    MPI_Comm world = MPI_COMM_WORLD, self = MPI_COMM_SELF;
+    MPI_Gather(&value, 0, MPI_INT, &value, 0, MPI_INT, 0, world);
+    MPI_Reduce_local(&value, &value, 0, MPI_INT, MPI_SUM);
+
+    /* Receive buffers that mean nothing on this rank. */
+    MPI_Gather(&value, 1, MPI_INT, world_rank == 0 ? counts : &value, 1, MPI_INT, 0, world);
+    MPI_Exscan(&value, world_rank == 0 ? &value : &result, 1, MPI_INT, MPI_SUM, world);
+    CHECK_EQ(result, world_rank);
+    for (int i = 0; i < world_size; i++)
+        counts[i] = i == 0;
+    MPI_Reduce_scatter(&value, world_rank == 0 ? &result : &value, counts, MPI_INT, MPI_SUM, world);
+    CHECK_EQ(result, world_rank == 0 ? world_size : world_rank);
+
+    /* Types that interleave from one base, and the same from MPI_BOTTOM. */
+    for (int absolute = 0; absolute < 2; absolute++) {
+        int words[4] = {5, 0, 7, 0};
+        MPI_Aint start = 0;
+        MPI_Datatype halves[2];
+        if (absolute)
+            MPI_Get_address(words, &start);
+        for (int i = 0; i < 2; i++, start += sizeof(int)) {
+            MPI_Type_create_hindexed_block(2, 1, (MPI_Aint[]){start, start + 8}, MPI_INT,
+                                           &halves[i]);
+            MPI_Type_commit(&halves[i]);
+        }
+        void *base = absolute ? MPI_BOTTOM : words;
+        MPI_Scatter(base, 1, halves[0], base, 1, halves[1], 0, self);
+        CHECK(words[1] == 5 && words[3] == 7);
+        MPI_Type_free(&halves[0]);
+        MPI_Type_free(&halves[1]);
+    }
+}
+
 FULL_TEST(collectives, over_two_gibibytes)
 {
     if (world_size > 2)
