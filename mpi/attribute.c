@@ -188,27 +188,18 @@ static int set_attribute(enum weft_kind kind, uint32_t handle, int number, void 
     return vacant ? MPI_SUCCESS : weft_raise_on(object);
 }
 
-/* Whether this is a predefined key of communicators, which all show the same values. */
-static bool describes_job(int number, const int **value)
+/* The value of a predefined key of communicators, which all show the same; NULL for other keys. */
+static const int *job_fact(int number)
 {
     static const int tag_ub = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, no = 0, yes = 1;
-    const struct {
-        int number;
-        const int *value;
-    } facts[] = {{MPI_TAG_UB, &tag_ub},
-                 {MPI_HOST, &host},
-                 {MPI_IO, &io},
-                 {MPI_WTIME_IS_GLOBAL, weft_job.node_count == 1 ? &yes : &no},
-                 {MPI_APPNUM, &weft_job.application},
-                 {MPI_LASTUSEDCODE, &weft_last_used_code},
-                 {MPI_UNIVERSE_SIZE, &weft_job.size}};
-    for (size_t i = 0; i < weft_countof(facts); i++) {
-        if (facts[i].number == number) {
-            *value = facts[i].value;
-            return true;
-        }
-    }
-    return false;
+    return number == MPI_TAG_UB            ? &tag_ub
+           : number == MPI_HOST            ? &host
+           : number == MPI_IO              ? &io
+           : number == MPI_WTIME_IS_GLOBAL ? (weft_job.node_count == 1 ? &yes : &no)
+           : number == MPI_APPNUM          ? &weft_job.application
+           : number == MPI_LASTUSEDCODE    ? &weft_last_used_code
+           : number == MPI_UNIVERSE_SIZE   ? &weft_job.size
+                                           : NULL;
 }
 
 static int get_attribute(enum weft_kind kind, uint32_t handle, int number, void *value, int *flag)
@@ -219,9 +210,10 @@ static int get_attribute(enum weft_kind kind, uint32_t handle, int number, void 
         !weft_check_pointer(flag, "flag"))
         return weft_raise_on(object);
     const struct weft_attribute *attribute = *find(object, number);
-    if (attribute != NULL)
-        *(void **)value = attribute->value;
-    *flag = attribute != NULL || (kind == WEFT_COMM && describes_job(number, value));
+    const int *fact = kind == WEFT_COMM ? job_fact(number) : NULL;
+    *flag = attribute != NULL || fact != NULL;
+    if (*flag)
+        *(const void **)value = attribute ? attribute->value : fact;
     return *flag || check_keyval(kind, number, &keyval) ? MPI_SUCCESS : weft_raise_on(object);
 }
 

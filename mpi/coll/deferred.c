@@ -27,11 +27,6 @@ static bool start(struct weft_request *request)
     return true;
 }
 
-static bool cancel(WEFT_UNUSED struct weft_request *request)
-{
-    return weft_misuse(MPI_ERR_REQUEST, "a collective cannot be cancelled. Wait for it instead.");
-}
-
 static void discard(struct deferred *deferred)
 {
     weft_call_destroy(deferred->call);
@@ -46,9 +41,8 @@ static bool destroy(struct weft_request *request)
     return true;
 }
 
-static const struct weft_request_kind nonblocking = {.cancel = cancel, .destroy = destroy};
-static const struct weft_request_kind persistent = {
-    .start = start, .cancel = cancel, .destroy = destroy};
+static const struct weft_request_kind nonblocking = {.destroy = destroy};
+static const struct weft_request_kind persistent = {.start = start, .destroy = destroy};
 
 int weft_collective_defer(const struct weft_later *later, struct weft_comm *comm,
                           struct weft_collective *what)

@@ -43,6 +43,22 @@ void weft_count_from_one(int code, int *indexes, int count)
         indexes[i] += indexes[i] != MPI_UNDEFINED;
 }
 
+MPI_Aint *weft_widen(const int *displacements, int count)
+{
+    MPI_Aint *wide = weft_fortran_alloc(count > 0 ? (size_t)count * sizeof *wide : 0);
+    for (int i = 0; i < count; i++)
+        wide[i] = displacements[i];
+    return wide;
+}
+
+int weft_narrow(int code, MPI_Aint wide, int *result)
+{
+    if (code != MPI_SUCCESS || (*result = (int)wide) == wide)
+        return code;
+    PMPI_Comm_call_errhandler(MPI_COMM_WORLD, MPI_ERR_VALUE_TOO_LARGE);
+    return MPI_ERR_VALUE_TOO_LARGE;
+}
+
 char *weft_c_text(const char *text, size_t characters, bool keeps_leading)
 {
     while (characters > 0 && text[characters - 1] == ' ')

@@ -64,6 +64,11 @@ static inline void weft_give(MPI_Fint *ierror, int code)
 /* For the indexes of completed requests, after a call that returned `code`. */
 void weft_count_from_one(int code, int *indexes, int count);
 
+/* For MPI-1's addresses, which are plain integers. The first gives a copy for the caller to free;
+ * the second follows a call that returned `code`, and returns the code to give. */
+MPI_Aint *weft_widen(const int *displacements, int count);
+int weft_narrow(int code, MPI_Aint wide, int *result);
+
 /* For the caller to free; without trailing blanks, and without leading ones unless kept. */
 char *weft_c_text(const char *text, size_t characters, bool keeps_leading);
 

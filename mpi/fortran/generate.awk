@@ -15,8 +15,7 @@ BEGIN {
     # These are in callbacks.c and irregular.c; their interfaces still come from here.
     add_words(by_hand, "Comm_create_keyval Type_create_keyval Win_create_keyval Keyval_create " \
               "Comm_set_attr Type_set_attr Win_set_attr Attr_put Comm_get_attr Type_get_attr " \
-              "Win_get_attr Attr_get Grequest_start Buffer_detach Info_get_string Pcontrol " \
-              "Type_hvector Type_hindexed Type_struct Type_extent Type_lb Type_ub Address")
+              "Win_get_attr Attr_get Grequest_start Buffer_detach Info_get_string Pcontrol")
     # MPI-1 gave these addresses as plain integers.
     add_words(narrow, "Type_hvector Type_hindexed Type_struct Type_extent Type_lb Type_ub Address")
     kind["MPI_Aint"] = "MPI_ADDRESS_KIND"
@@ -164,6 +163,16 @@ function print_binding(    i, n, declared, lengths, passed, before, after, value
             value = (shape[i] == "" ? "c_" : "&c_") n
             if (shape[i] != "")
                 after = after "    *" n " = PMPI_File_c2f(c_" n ");\n"
+        } else if (base[i] == "MPI_Aint" && call in narrow) {
+            declared = declared "int *" n ", "
+            value = (shape[i] == "" ? "*" : shape[i] == "*" ? "&c_" : "c_") n
+            if (shape[i] == "*") {
+                before = before "    MPI_Aint c_" n " = 0;\n"
+                after = after "    returned = weft_narrow(returned, c_" n ", " n ");\n"
+            } else if (shape[i] == "[]") {
+                before = before "    MPI_Aint *c_" n " = weft_widen(" n ", *count);\n"
+                after = after "    free(c_" n ");\n"
+            }
         } else {
             declared = declared base[i] (shape[i] == "[][3]" ? " " n "[][3], " : " *" n ", ")
             if (shape[i] == "")
@@ -258,7 +267,7 @@ END {
     for (i = 1; i <= interface_count; i++)
         printf "%s", interfaces[i]
     for (type in handle)
-        if (f08) {
+        if (f08 || part == "bindings.c") {
             print_comparison(type, "==", "same")
             print_comparison(type, "/=", "differ")
         }
@@ -266,6 +275,11 @@ END {
 
 function print_comparison(type, operator, word,    procedure) {
     procedure = "weft_" tolower(substr(type, 5)) "_" word
+    if (!f08) {
+        print "\nWEFT_EXPORTED int " procedure "_(const MPI_Fint *a, const MPI_Fint *b)"
+        print "{\n    return *a " (word == "same" ? "==" : "!=") " *b;\n}"
+        return
+    }
     print "interface operator(" operator ")\nelemental logical function " procedure "(a, b)\nimport"
     print "type(" type "), intent(in) :: a, b\nend function\nend interface\nprivate " procedure
 }

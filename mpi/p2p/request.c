@@ -95,7 +95,8 @@ WEFT_API(MPI_Cancel, MPI_Request *request)
     if (!self->kind)
         weft_cancel(&self->op);
     else if (!weft_require(self->kind->cancel, MPI_ERR_REQUEST,
-                           "only sends, receives and generalized requests can be cancelled.") ||
+                           "only sends, receives and generalized requests can be cancelled. Wait "
+                           "for this one instead.") ||
              !self->kind->cancel(self))
         return weft_raise(self->comm);
     return MPI_SUCCESS;

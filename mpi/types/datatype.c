@@ -1,6 +1,5 @@
 /* The life of a datatype, and what may be asked of it. */
 #include "mpi/types/recipe.h"
-#include "runtime/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -184,23 +184,15 @@ static bool subarray_axis(const struct weft_recipe *recipe, int i, struct axis *
                         i, (long long)axis->length, (long long)axis->start, (long long)axis->size);
 }
 
-enum {
-    DARRAY_SIZE,
-    DARRAY_RANK,
-    DARRAY_DIMENSIONS,
-    DARRAY_SIZES,
-    DARRAY_WAYS,
-    DARRAY_BLOCKS,
-    DARRAY_GRID,
-    DARRAY_ORDER
-};
+/* The arguments of a darray. */
+enum { PROCESSES, RANK, DIMENSIONS, SIZES, WAYS, BLOCKS, GRID, ORDER };
 
 static bool check_grid(const struct weft_recipe *recipe)
 {
-    MPI_Count size = weft_recipe_number(recipe, DARRAY_SIZE), cells = 1;
-    MPI_Count rank = weft_recipe_number(recipe, DARRAY_RANK);
-    for (int i = 0; i < weft_recipe_number(recipe, DARRAY_DIMENSIONS) && cells <= size; i++) {
-        MPI_Count side = weft_recipe_at(recipe, DARRAY_GRID, i);
+    MPI_Count size = weft_recipe_number(recipe, PROCESSES), cells = 1;
+    MPI_Count rank = weft_recipe_number(recipe, RANK);
+    for (int i = 0; i < weft_recipe_number(recipe, DIMENSIONS) && cells <= size; i++) {
+        MPI_Count side = weft_recipe_at(recipe, GRID, i);
         cells *= side > 0 ? side : 0;
     }
     return weft_require(cells == size && size > 0, MPI_ERR_ARG,
@@ -211,13 +203,13 @@ static bool check_grid(const struct weft_recipe *recipe)
 
 static bool darray_axis(const struct weft_recipe *recipe, int i, struct axis *axis)
 {
-    MPI_Count side = weft_recipe_at(recipe, DARRAY_GRID, i);
-    MPI_Count size = weft_recipe_at(recipe, DARRAY_SIZES, i);
-    MPI_Count way = weft_recipe_at(recipe, DARRAY_WAYS, i);
-    MPI_Count block = weft_recipe_at(recipe, DARRAY_BLOCKS, i);
-    MPI_Count place = weft_recipe_number(recipe, DARRAY_RANK);
-    for (MPI_Count later = weft_recipe_number(recipe, DARRAY_DIMENSIONS) - 1; later > i; later--)
-        place /= weft_recipe_at(recipe, DARRAY_GRID, later);
+    MPI_Count side = weft_recipe_at(recipe, GRID, i);
+    MPI_Count size = weft_recipe_at(recipe, SIZES, i);
+    MPI_Count way = weft_recipe_at(recipe, WAYS, i);
+    MPI_Count block = weft_recipe_at(recipe, BLOCKS, i);
+    MPI_Count place = weft_recipe_number(recipe, RANK);
+    for (MPI_Count later = weft_recipe_number(recipe, DIMENSIONS) - 1; later > i; later--)
+        place /= weft_recipe_at(recipe, GRID, later);
     place %= side;
 
     if (!check_fits(size) ||
@@ -314,9 +306,8 @@ static bool add_parts(struct shape *shape, const struct weft_recipe *recipe)
     case MPI_COMBINER_SUBARRAY:
         return add_array(shape, recipe, numbers[0], weft_recipe_number(recipe, 4), subarray_axis);
     case MPI_COMBINER_DARRAY:
-        return check_grid(recipe) &&
-               add_array(shape, recipe, numbers[DARRAY_DIMENSIONS],
-                         weft_recipe_number(recipe, DARRAY_ORDER), darray_axis);
+        return check_grid(recipe) && add_array(shape, recipe, numbers[DIMENSIONS],
+                                               weft_recipe_number(recipe, ORDER), darray_axis);
     default:
         return add_struct(shape, recipe);
     }

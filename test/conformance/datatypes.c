@@ -274,6 +274,26 @@ TEST(datatypes, absolute_addresses_work_from_bottom)
     MPI_Type_free(&type);
 }
 
+TEST(datatypes, lists_with_empty_and_far_blocks_have_the_right_bounds)
+{
+    const MPI_Aint far = 1L << 40;
+    MPI_Aint lb, extent;
+    MPI_Datatype type;
+    int size;
+    for (int count = 3; count <= 5; count += 2) {
+        MPI_Type_create_hindexed(count, (int[]){2, 0, 1, 3, 1},
+                                 (MPI_Aint[]){16, -400, -8, far, -12}, MPI_INT, &type);
+        MPI_Type_get_extent(type, &lb, &extent);
+        MPI_Type_size(type, &size);
+        CHECK_EQ(lb, count == 3 ? -8 : -12);
+        CHECK_EQ(lb + extent, count == 3 ? 24 : far + 12);
+        CHECK_EQ(size, count == 3 ? 12 : 28);
+        MPI_Type_free(&type);
+    }
+    test_errors_return();
+    CHECK_ERROR(MPI_Type_indexed(2, (int[]){1, -1}, (int[]){0, 4}, MPI_INT, &type), MPI_ERR_ARG);
+}
+
 TEST(datatypes, resized_bounds_override_the_data_around_them)
 {
     MPI_Datatype narrow, both, empty;

@@ -32,6 +32,10 @@ c     Fixed-form Fortran with mpif.h and MPI-1's calls.
       if (got(1) .ne. 2 .or. got(2) .ne. status(MPI_SOURCE)) stop 3
       if (status(MPI_TAG) .ne. 7) stop 4
       call mpi_type_free(pair, ierr)
+      call mpi_type_hvector(2, 1, -8, MPI_INTEGER, pair, ierr)
+      call mpi_type_lb(pair, extent, ierr)
+      if (extent .ne. -8) stop 10
+      call mpi_type_free(pair, ierr)
 
       call mpi_attr_get(MPI_COMM_WORLD, MPI_TAG_UB, value, flag, ierr)
       if (.not. flag .or. value .lt. 32767) stop 5
