@@ -55,10 +55,12 @@ static inline int weft_collective_begin(const struct weft_later *later, struct w
 static inline bool weft_check_data(const void *address, MPI_Count count, MPI_Datatype datatype,
                                    struct weft_buffer *data)
 {
-    struct weft_buffer copy;
-    if (!weft_check_buffer(address, count, datatype, &copy))
-        return false;
-    *data = (struct weft_buffer){copy.base, copy.bytes, copy.layout};
+    if (weft_unlikely(!weft_is_plain_buffer(address, count, datatype, data))) {
+        struct weft_buffer copy;
+        if (!weft_check_any_buffer(address, count, datatype, &copy))
+            return false;
+        *data = (struct weft_buffer){copy.base, copy.bytes, copy.layout};
+    }
     return true;
 }
 

@@ -69,10 +69,10 @@ static bool check_varied(const struct side *side, int peers, struct weft_buffer 
     for (int peer = 0; peer < peers; peer++) {
         MPI_Count count = weft_integer_at(side->arrays->counts, peer);
         ptrdiff_t offset;
-        each[peer] = weft_plain_buffer(NULL, 0);
-        if (count != 0 &&
-            !weft_check_data(side->address, count, type ? side->type : side->arrays->types[peer],
-                             &each[peer]))
+        if (count == 0)
+            each[peer] = weft_plain_buffer(NULL, 0);
+        else if (!weft_check_data(side->address, count,
+                                  type ? side->type : side->arrays->types[peer], &each[peer]))
             return false;
         if (!weft_require(
                 !__builtin_mul_overflow(weft_integer_at(side->arrays->displacements, peer),
@@ -199,12 +199,14 @@ static int move(const struct weft_later *later, enum weft_collective_kind kind,
 
     struct listing sent, taken;
     sent.many = taken.many = NULL;
+    /* Where both sides have one shape, the check of the own block covers the first. */
     bool sound =
         (!sends || check_side(send, to_neighbors ? neighbors.target_count : self->peer_count,
                               &what.send, &sent)) &&
         (!receives || check_side(recv, to_neighbors ? neighbors.source_count : self->peer_count,
                                  &what.recv, &taken)) &&
-        (!sends || !receives || check_first_blocks(&what)) &&
+        (!sends || !receives || (has_own_block && send->shape == recv->shape) ||
+         check_first_blocks(&what)) &&
         (!has_own_block || check_own_block(self->rank, send, &what));
     if (sound)
         what.bytes = shared_size(self, &what);

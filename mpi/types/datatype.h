@@ -100,16 +100,23 @@ static inline bool weft_is_ordinary_address(const void *address)
 bool weft_check_any_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
                            struct weft_buffer *buffer);
 
-/* The same, with the common case inline. */
-static inline bool weft_check_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
-                                     struct weft_buffer *buffer)
+/* Gives the buffer in the common case, which can fail no check. */
+static inline bool weft_is_plain_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
+                                        struct weft_buffer *buffer)
 {
     struct weft_plain_type plain = weft_plain_types[weft_number_of(handle) & 0xff];
     if (weft_unlikely(plain.handle != weft_number_of(handle) || (uint64_t)count > INT32_MAX ||
                       !weft_is_ordinary_address(address)))
-        return weft_check_any_buffer(address, count, handle, buffer);
+        return false;
     *buffer = weft_plain_buffer(address, (size_t)count * plain.size);
     return true;
+}
+
+static inline bool weft_check_buffer(const void *address, MPI_Count count, MPI_Datatype handle,
+                                     struct weft_buffer *buffer)
+{
+    return weft_is_plain_buffer(address, count, handle, buffer) ||
+           weft_check_any_buffer(address, count, handle, buffer);
 }
 
 static inline struct weft_datatype *weft_datatype_retain(struct weft_datatype *type)

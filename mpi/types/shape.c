@@ -114,33 +114,40 @@ static void finish(const struct shape *shape)
                                       type->extent == (ptrdiff_t)type->size);
 }
 
-/* Long lists of one dense type are often made for a single message, so they get one short pass, in
- * which the outermost blocks give the bounds. Sets *done to the number of blocks that it took: it
- * stops at one that is wrong, or so large that its arithmetic needs checks. */
+/* Long lists of one dense type are often made for a single message, so they get short loops, and
+ * the outermost blocks give the bounds. False, having done nothing, if a block is wrong or so large
+ * that its arithmetic needs checks. */
 __attribute__((always_inline)) static inline bool
-add_dense_blocks(struct shape *shape, struct weft_integers lengths, bool lengths_vary,
-                 struct weft_argument places, ptrdiff_t unit, const struct weft_datatype *part,
-                 MPI_Count *done)
+add_dense_list(struct shape *shape, struct weft_integers lengths, bool lengths_vary,
+               struct weft_argument places, ptrdiff_t unit, const struct weft_datatype *part)
 {
-    const ptrdiff_t size = part->extent, start = part->true_lb;
+    const ptrdiff_t size = part->extent, start = part->true_lb,
+                    common = weft_integer_at(lengths, 0);
     ptrdiff_t low = PTRDIFF_MAX, high = PTRDIFF_MIN, copies = 0;
-    MPI_Count i = 0;
-    for (MPI_Count length = weft_integer_at(lengths, 0); i < places.count; i++) {
+    if (!lengths_vary && (common <= 0 || common > INT32_MAX))
+        return false;
+    for (MPI_Count i = 0; i < places.count; i++) {
         MPI_Count place = weft_integer_at(places.values, i);
-        if (lengths_vary)
-            length = weft_integer_at(lengths, i);
+        MPI_Count length = lengths_vary ? weft_integer_at(lengths, i) : common;
         if (length < 0 || length > INT32_MAX || place != (int32_t)place)
-            break;
+            return false;
         if (length == 0)
             continue;
-        ptrdiff_t first = place * unit + start, bytes = length * size;
+        ptrdiff_t first = place * unit, last = first + (length - 1) * size;
         low = first < low ? first : low;
-        high = first + bytes > high ? first + bytes : high;
+        high = last > high ? last : high;
         copies += length;
-        weft_layout_append_bytes(&shape->type->layout, first, (size_t)bytes);
     }
-    *done = i;
-    return copies == 0 || account(shape, low - start, high - start - size, copies, part);
+    if (copies == 0 || !account(shape, low, high, copies, part))
+        return false;
+    struct weft_layout **layout = &shape->type->layout;
+    for (MPI_Count i = 0; i < places.count; i++) {
+        MPI_Count length = lengths_vary ? weft_integer_at(lengths, i) : common;
+        if (length > 0)
+            weft_layout_append_bytes(layout, weft_integer_at(places.values, i) * unit + start,
+                                     (size_t)(length * size));
+    }
+    return true;
 }
 
 /* The indexed constructors and struct: count, length or lengths, displacements. */
@@ -149,22 +156,24 @@ static bool add_listed(struct shape *shape, const struct weft_recipe *recipe, bo
     const struct weft_integers lengths = recipe->arguments[1].values;
     const struct weft_argument places = recipe->arguments[2];
     const struct weft_datatype *part = places.count > 0 ? recipe->types[0] : NULL;
-    bool lengths_vary = recipe->arguments[1].count > 1, valid = true;
-    MPI_Count i = 0;
+    bool lengths_vary = recipe->arguments[1].count > 1;
     if (part && recipe->type_count == 1 && part->dense && part->size - 1 <= UINT16_MAX &&
         places.count <= INT32_MAX) {
         ptrdiff_t unit = in_bytes ? 1 : part->extent;
-        /* The commonest lists get a copy of the loop from which most of its tests fall away. */
-        valid = !lengths_vary && !places.values.wide
-                    ? add_dense_blocks(shape, lengths, false, places, unit, part, &i)
-                    : add_dense_blocks(shape, lengths, lengths_vary, places, unit, part, &i);
+        /* Lists of ints get copies of the loops from which most of the tests fall away. */
+        if (lengths.wide || places.values.wide
+                ? add_dense_list(shape, lengths, lengths_vary, places, unit, part)
+            : lengths_vary ? add_dense_list(shape, lengths, true, places, unit, part)
+                           : add_dense_list(shape, lengths, false, places, unit, part))
+            return true;
     }
-    for (; valid && i < places.count; i++) {
+    for (MPI_Count i = 0; i < places.count; i++) {
         part = recipe->types[recipe->type_count > 1 ? i : 0];
-        valid = add(shape, (wide)weft_integer_at(places.values, i) * (in_bytes ? 1 : part->extent),
-                    1, 0, weft_integer_at(lengths, lengths_vary ? i : 0), part);
+        if (!add(shape, (wide)weft_integer_at(places.values, i) * (in_bytes ? 1 : part->extent), 1,
+                 0, weft_integer_at(lengths, lengths_vary ? i : 0), part))
+            return false;
     }
-    return valid;
+    return true;
 }
 
 /* What a subarray or darray takes of one dimension: equal blocks, and then a shorter one. */
