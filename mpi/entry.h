@@ -35,7 +35,7 @@
     WEFT_LOCK_SCOPE
 
 /* A whole entry point that only hands its arguments to a body which other calls share:
- *     WEFT_FORWARD(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy), duplicate(comm, copy)) */
+ *     WEFT_FORWARD(MPI_Comm_free, (MPI_Comm *comm), free_comm(comm, false)) */
 #define WEFT_FORWARD(name, parameters, ...)                                                        \
     WEFT_API_RETURNING(int, name, parameters)                                                      \
     {                                                                                              \

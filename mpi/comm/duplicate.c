@@ -24,39 +24,6 @@ bool weft_comm_duplicate(struct weft_comm *comm, struct weft_comm **copy)
     return true;
 }
 
-static bool check_arguments(MPI_Comm handle, MPI_Info info, const MPI_Comm *result,
-                            struct weft_comm **comm)
-{
-    return weft_check_comm(handle, comm) && weft_check_ignored_info(info) &&
-           weft_check_pointer(result, "newcomm");
-}
-
-/* Gives the copy its handle and attributes, or else releases it; false as a check. */
-static bool publish(struct weft_comm *comm, struct weft_comm *copy, MPI_Comm *result)
-{
-    *result = weft_comm_publish(copy);
-    if (comm->object.attributes == NULL ||
-        weft_object_copy_attributes(&comm->object, &copy->object))
-        return true;
-    weft_object_hide(&copy->object);
-    weft_comm_release(copy);
-    *result = MPI_COMM_NULL;
-    return false;
-}
-
-static int duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *result)
-{
-    struct weft_comm *comm, *copy;
-    if (!check_arguments(handle, info, result, &comm) || !weft_comm_duplicate(comm, &copy) ||
-        !publish(comm, copy, result))
-        return weft_raise(comm);
-    return MPI_SUCCESS;
-}
-
-WEFT_FORWARD(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy), duplicate(comm, MPI_INFO_NULL, copy))
-WEFT_FORWARD(MPI_Comm_dup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *copy),
-             duplicate(comm, info, copy))
-
 /* A duplicate whose context is on its way, since the parent had none left. */
 struct pending {
     struct weft_task shared, swapped;
@@ -106,23 +73,37 @@ static MPI_Request start_agreeing(struct weft_comm *comm, struct weft_comm *copy
     return weft_request_handle(request);
 }
 
-static int start_duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *result, MPI_Request *request)
+static int duplicate(bool waits, MPI_Comm handle, MPI_Info info, MPI_Comm *result,
+                     MPI_Request *request)
 {
     struct weft_comm *comm;
-    if (!check_arguments(handle, info, result, &comm) || !weft_check_pointer(request, "request"))
+    if (!weft_check_comm(handle, &comm) || !weft_check_ignored_info(info) ||
+        !weft_check_pointer(result, "newcomm") ||
+        (!waits && !weft_check_pointer(request, "request")))
         return weft_raise(comm);
     struct weft_comm *copy = twin_of(comm);
-    if (comm->contexts_left > 0) {
+    bool connects_now = waits || comm->contexts_left > 0;
+    if (connects_now)
         weft_comm_connect(copy, weft_context_for_child(comm));
-        *request = WEFT_REQUEST_DONE;
-    } else {
-        *request = start_agreeing(comm, copy);
-    }
-    return publish(comm, copy, result) ? MPI_SUCCESS : weft_raise(comm);
+    if (!waits)
+        *request = connects_now ? WEFT_REQUEST_DONE : start_agreeing(comm, copy);
+
+    *result = weft_comm_publish(copy);
+    if (comm->object.attributes == NULL ||
+        weft_object_copy_attributes(&comm->object, &copy->object))
+        return MPI_SUCCESS;
+    weft_object_hide(&copy->object);
+    weft_comm_release(copy);
+    *result = MPI_COMM_NULL;
+    return weft_raise(comm);
 }
 
+WEFT_FORWARD(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy),
+             duplicate(true, comm, MPI_INFO_NULL, copy, NULL))
+WEFT_FORWARD(MPI_Comm_dup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *copy),
+             duplicate(true, comm, info, copy, NULL))
 WEFT_FORWARD(MPI_Comm_idup, (MPI_Comm comm, MPI_Comm *copy, MPI_Request *request),
-             start_duplicate(comm, MPI_INFO_NULL, copy, request))
+             duplicate(false, comm, MPI_INFO_NULL, copy, request))
 WEFT_FORWARD(MPI_Comm_idup_with_info,
              (MPI_Comm comm, MPI_Info info, MPI_Comm *copy, MPI_Request *request),
-             start_duplicate(comm, info, copy, request))
+             duplicate(false, comm, info, copy, request))
