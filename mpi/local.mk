@@ -18,7 +18,7 @@ EXTRA_DIST += mpi/include/mpi.h.in mpi/include/constants.h mpi/include/types.h m
 mpi/calls.latest: $(mpi_sources)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	    $(COMPILE) -E -P $(filter-out %/unsupported.c,$(filter %.c,$^)) > $@.i && \
-	    grep -o 'weak, alias[^;]*;' $@.i | \
+	    grep -o 'alias("P" "[^;]*;' $@.i | \
 	    sed 's/__attribute__((unused)) //g; s/.*))) *//; s/\* /*/g; s/ *\([(),]\)/\1/g' > $@ && rm $@.i
 mpi/calls.h: mpi/calls.latest
 	@cmp -s $< $@ || cp $< $@
