@@ -4,11 +4,13 @@
 #define WEFT_MPI_RMA_CONTROL_H
 
 #include "coll/kernels.h"
-#include "runtime/status.h"
+#include "transports/engine/node.h"
 #include "transports/layout/layout.h"
 
-#include <stdatomic.h>
 #include <string.h>
+
+#define WEFT_INLINE static inline __attribute__((always_inline))
+#define WEFT_NOT_INLINE static __attribute__((noinline))
 
 struct weft_control {
     _Alignas(128) atomic_int holders; /* of MPI_Win_lock's lock: -1 if exclusive */
@@ -27,27 +29,31 @@ static inline bool weft_control_try(struct weft_control *control, enum weft_hold
     return false;
 }
 
-void weft_control_release(struct weft_control *control, enum weft_hold hold);
+void weft_wake_node(void);
 
-/* In place of an operation: the operand is a new value followed by the expected one. */
-#define WEFT_OP_COMPARE_AND_SWAP WEFT_OP_USER
+static inline void weft_control_release(struct weft_control *control, enum weft_hold hold)
+{
+    if (hold == WEFT_HOLD_EXCLUSIVE)
+        atomic_store_explicit(&control->holders, 0, memory_order_release);
+    else
+        atomic_fetch_sub(&control->holders, 1);
+    if (weft_unlikely(weft_node_has_sleepers()))
+        weft_wake_node();
+}
 
-/* Updates are made in pieces whose length is a multiple of this, which every element's divides. */
-enum { WEFT_UPDATE_GRAIN = 480, WEFT_UPDATE_PIECE = 32 * WEFT_UPDATE_GRAIN };
+#define WEFT_OP_COMPARE_AND_SWAP ((enum weft_operation)(WEFT_OP_USER + 1))
 
-/* An accumulate, or a piece of one. Operand and fetched values are packed streams. */
+/* Long updates are made in pieces of this length, which every element's divides. */
+enum { WEFT_UPDATE_PIECE = 32 * 480 };
+
+/* An accumulate, or a piece of one. The values given and fetched are packed streams. */
 struct weft_update {
     enum weft_operation operation;
     enum weft_element element;
     size_t offset, bytes; /* in the target's stream */
-    const void *operand;
-    void *fetched; /* or NULL */
+    const void *operand;  /* in a compare-and-swap, followed by the expected value */
+    void *fetched;        /* or NULL */
 };
-
-static inline size_t weft_operand_bytes(enum weft_operation operation, size_t bytes)
-{
-    return operation == WEFT_OP_NO_OP ? 0 : bytes << (operation == WEFT_OP_COMPARE_AND_SWAP);
-}
 
 /* A word is what one-sided programs move most, and a call would cost more than the move. */
 static inline void weft_move(void *to, const void *from, size_t bytes)
@@ -58,73 +64,65 @@ static inline void weft_move(void *to, const void *from, size_t bytes)
         memmove(to, from, bytes);
 }
 
-static inline bool weft_same_bytes(const void *a, const void *b, size_t bytes)
+static inline void weft_pack_inline(const struct weft_buffer *from, size_t offset, void *to,
+                                    size_t bytes)
 {
-    return (bytes == sizeof(uint64_t) ? memcmp(a, b, sizeof(uint64_t)) : memcmp(a, b, bytes)) == 0;
+    if (weft_unlikely(from->layout))
+        weft_pack(from, offset, to, bytes);
+    else
+        weft_move(to, (const char *)from->base + offset, bytes);
 }
 
-/* The sums that counters make, without a kernel's call. */
-static inline bool weft_add_word(void *word, const void *operand, enum weft_element element)
+static inline void weft_unpack_inline(const struct weft_buffer *to, size_t offset, const void *from,
+                                      size_t bytes)
 {
+    if (weft_unlikely(to->layout))
+        weft_unpack(to, offset, from, bytes);
+    else
+        weft_move((char *)to->base + offset, from, bytes);
+}
+
+/* The updates of 4 or 8 `bytes` that counters and locks are made of, without a call. False, with
+ * nothing done, for any other, or if the control is busy. */
+WEFT_INLINE bool weft_update_word(struct weft_control *control, void *word, size_t bytes,
+                                  struct weft_update update, const void *compared)
+{
+    enum weft_element element = update.element;
+    bool adds = update.operation == WEFT_OP_SUM;
+    bool is_number = bytes == sizeof(uint32_t)
+                         ? element == WEFT_ELEMENT_INT32 || element == WEFT_ELEMENT_UINT32
+                         : element == WEFT_ELEMENT_INT64 || element == WEFT_ELEMENT_UINT64 ||
+                               element == WEFT_ELEMENT_DOUBLE;
+    if (update.bytes != bytes ||
+        weft_unlikely(adds ? !is_number : update.operation < WEFT_OP_REPLACE) ||
+        weft_unlikely(atomic_exchange(&control->updating, true)))
+        return false;
     union {
-        uint64_t integer;
+        uint32_t narrow;
+        uint64_t wide;
         double real;
-    } sum, term;
-    memcpy(&sum, word, sizeof sum);
-    memcpy(&term, operand, sizeof term);
-    if (element == WEFT_ELEMENT_DOUBLE)
-        sum.real += term.real;
-    else if (element == WEFT_ELEMENT_INT64 || element == WEFT_ELEMENT_UINT64)
-        sum.integer += term.integer;
-    else
-        return false;
-    memcpy(word, &sum, sizeof sum);
+    } old, new;
+    memcpy(&old, word, bytes);
+    if (update.operation != WEFT_OP_NO_OP &&
+        (update.operation != WEFT_OP_COMPARE_AND_SWAP || memcmp(&old, compared, bytes) == 0)) {
+        memcpy(&new, update.operand, bytes);
+        if (adds && bytes == sizeof(uint32_t))
+            new.narrow += old.narrow;
+        else if (adds && element == WEFT_ELEMENT_DOUBLE)
+            new.real += old.real;
+        else if (adds)
+            new.wide += old.wide;
+        memcpy(word, &new, bytes);
+    }
+    atomic_store_explicit(&control->updating, false, memory_order_release);
+    if (update.fetched)
+        memcpy(update.fetched, &old, bytes);
     return true;
 }
-
-/* Returns whether the values may have changed. */
-static inline __attribute__((always_inline)) bool
-weft_update_values(void *values, bool packed, const struct weft_update *update)
-{
-    const char *operand = update->operand;
-    size_t bytes = update->bytes;
-    if (update->fetched)
-        weft_move(update->fetched, values, bytes);
-    if (update->operation == WEFT_OP_NO_OP)
-        return false;
-    if (update->operation == WEFT_OP_COMPARE_AND_SWAP &&
-        !weft_same_bytes(values, operand + bytes, bytes))
-        return false;
-
-    if (update->operation == WEFT_OP_SUM && bytes == sizeof(uint64_t) && !packed &&
-        weft_add_word(values, operand, update->element))
-        return true;
-
-    if (update->operation >= WEFT_OP_REPLACE)
-        weft_move(values, operand, bytes);
-    else if (packed)
-        weft_combine_streams(update->operation, update->element, values, values, operand, bytes);
-    else
-        weft_elements[update->element].kernels[update->operation](values, values, operand, bytes);
-    return true;
-}
-
-void weft_control_await_update(struct weft_control *control);
-void weft_update_through_layout(const struct weft_buffer *target, const struct weft_update *update);
 
 /* Atomic against every other update under this control. A target with a layout takes at most
  * WEFT_UPDATE_PIECE bytes at a time. */
-static inline __attribute__((always_inline)) void weft_update(struct weft_control *control,
-                                                              const struct weft_buffer *target,
-                                                              const struct weft_update *update)
-{
-    while (weft_unlikely(atomic_exchange_explicit(&control->updating, true, memory_order_acquire)))
-        weft_control_await_update(control);
-    if (weft_unlikely(target->layout))
-        weft_update_through_layout(target, update);
-    else
-        weft_update_values((char *)target->base + update->offset, false, update);
-    atomic_store_explicit(&control->updating, false, memory_order_release);
-}
+void weft_update(struct weft_control *control, const struct weft_buffer *target,
+                 const struct weft_update *update);
 
 #endif

@@ -1,12 +1,12 @@
 /* Synchronisation: fences, post-start-complete-wait, locks and flushes. */
 #include "coll/team.h"
-#include "mpi/rma/origin.h"
 #include "mpi/rma/wire.h"
-#include "transports/engine/node.h"
 
 #include <stdlib.h>
 
 #include "mpi/rma/calls.def"
+
+_Thread_local struct weft_mapped weft_mapped;
 
 static bool check_assertion(int assertion, int allowed)
 {
@@ -16,12 +16,12 @@ static bool check_assertion(int assertion, int allowed)
 
 static inline bool check_no_access_epoch(const struct weft_window *window, int locks_allowed)
 {
-    return weft_require(!window->started.open && !window->locked_all &&
+    return weft_require(!(window->epochs & WEFT_EPOCH_LOCKED) && !window->started.open &&
                             window->locked_targets <= locks_allowed,
                         MPI_ERR_RMA_SYNC, "the epoch that %s began is still open. End it first.",
-                        window->started.open ? "MPI_Win_start"
-                        : window->locked_all ? "MPI_Win_lock_all"
-                                             : "MPI_Win_lock");
+                        window->started.open                 ? "MPI_Win_start"
+                        : window->epochs & WEFT_EPOCH_LOCKED ? "MPI_Win_lock_all"
+                                                             : "MPI_Win_lock");
 }
 
 static bool check_not_exposed(const struct weft_window *window)
@@ -81,9 +81,10 @@ WEFT_API(MPI_Win_fence, int assertion, MPI_Win win)
                                         MPI_MODE_NOSUCCEED | MPI_MODE_NOCHECK) ||
         !check_no_access_epoch(window, 0) || !check_not_exposed(window))
         return weft_raise_on_window(window);
-    weft_origin_flush_all(window, WEFT_AT_TARGET);
+    if (window->channels)
+        weft_origin_flush_all(window, WEFT_AT_TARGET);
     meet_everyone(window);
-    window->fenced = !(assertion & MPI_MODE_NOSUCCEED);
+    window->epochs = assertion & MPI_MODE_NOSUCCEED ? 0 : WEFT_EPOCH_FENCED;
     return conclude(window);
 }
 
@@ -146,11 +147,11 @@ WEFT_API(MPI_Win_start, MPI_Group group, int assertion, MPI_Win win)
     if (!weft_check_window(win, &window) || !check_assertion(assertion, MPI_MODE_NOCHECK) ||
         !check_no_access_epoch(window, 0) || !partner_with(window, &window->started, group))
         return weft_raise_on_window(window);
-    window->fenced = false;
+    window->epochs = 0;
     if (!(assertion & MPI_MODE_NOCHECK))
         hear(window, &window->started, WEFT_TAG_POSTED, true);
     for (int i = 0; i < window->started.group->size; i++)
-        window->targets[window->started.ranks[i]].epoch = WEFT_EPOCH_STARTED;
+        window->targets[window->started.ranks[i]].epochs = WEFT_EPOCH_STARTED;
     return MPI_SUCCESS;
 }
 
@@ -165,7 +166,7 @@ WEFT_API(MPI_Win_complete, MPI_Win win)
     const struct weft_partners *targets = &window->started;
     for (int i = 0; i < targets->group->size; i++) {
         struct weft_target *target = &window->targets[targets->ranks[i]];
-        target->epoch = WEFT_EPOCH_NONE;
+        target->epochs = 0;
         if (target->control)
             signal_to(window, targets->ranks[i], WEFT_TAG_COMPLETED);
         else
@@ -208,50 +209,63 @@ WEFT_API(MPI_Win_test, MPI_Win win, int *flag)
     return MPI_SUCCESS;
 }
 
-/* Programs poll a word with these calls, while the rank that will change it may need this one's
+/* Programs poll a word with the calls below, while the rank that will change it may need this one's
  * progress or its processor. */
-static inline void keep_moving(struct weft_window *window)
+static inline bool has_patience(const struct weft_window *window)
 {
-    enum { CALLS_PER_POLL = 64, CROWDED_CALLS_PER_POLL = 4 };
-    if (weft_unlikely(++window->calls % CROWDED_CALLS_PER_POLL == 0) &&
-        (weft_node.crowded || !window->all_mapped || window->calls % CALLS_PER_POLL == 0))
+    return weft_likely((weft_mapped.patience -= window->impatience) >= 0);
+}
+
+static inline void keep_moving(const struct weft_window *window)
+{
+    if (!has_patience(window)) {
+        weft_mapped.patience = WEFT_PATIENCE - 1;
         weft_poll();
+    }
 }
 
-struct attempt {
-    struct weft_target *target;
-    enum weft_hold hold;
-};
-
-static bool is_held(void *argument)
+WEFT_INLINE bool find_mapped(MPI_Win win, int rank, struct weft_window **window)
 {
-    const struct attempt *attempt = argument;
-    struct weft_target *target = attempt->target;
-    if (target->hold == WEFT_HOLD_NONE && weft_control_try(target->control, attempt->hold))
-        target->hold = attempt->hold;
-    return target->hold != WEFT_HOLD_NONE;
+    return weft_find_without_lock(win, rank, window) &&
+           weft_likely((*window)->targets[rank].control);
 }
 
-static inline void lock_mapped(struct weft_target *target, enum weft_hold hold)
+static bool take_lock(void *argument)
 {
-    struct attempt attempt = {target, hold};
-    if (weft_unlikely(!is_held(&attempt)))
-        weft_wait_until(is_held, &attempt);
+    struct weft_target *target = argument;
+    if (!target->holds)
+        target->holds = weft_control_try(target->control, target->hold);
+    return target->holds;
 }
 
-/* Without a lock to order them, stores must still be seen before whatever follows. */
-static inline void unlock_mapped(struct weft_target *target)
+static inline void lock(struct weft_window *window, int rank, enum weft_hold hold)
 {
-    if (target->hold != WEFT_HOLD_NONE)
-        weft_control_release(target->control, target->hold);
-    else
-        atomic_thread_fence(memory_order_seq_cst);
+    struct weft_target *target = &window->targets[rank];
+    target->hold = hold;
+    target->holds = false;
+    if (!target->control)
+        weft_origin_lock(window, rank, hold);
+    else if (weft_unlikely(!weft_control_try(target->control, hold)))
+        weft_wait_until(take_lock, target);
+}
+
+/* A target that is not mapped must still be flushed. */
+WEFT_INLINE void unlock(struct weft_window *window, int rank)
+{
+    struct weft_target *target = &window->targets[rank];
+    enum weft_hold hold = target->hold;
     target->hold = WEFT_HOLD_NONE;
+    if (target->control && hold != WEFT_HOLD_NONE)
+        weft_control_release(target->control, hold);
+    else if (target->control) /* with no lock to order them, stores must still come first */
+        weft_mapped_fence();
+    else if (hold != WEFT_HOLD_NONE)
+        weft_origin_end_epoch(window, rank, WEFT_BATCH_UNLOCKS);
 }
 
-WEFT_API(MPI_Win_lock, int lock_type, int rank, int assertion, MPI_Win win)
+WEFT_NOT_INLINE int lock_any(int lock_type, int rank, int assertion, MPI_Win win)
 {
-    WEFT_ENTER;
+    WEFT_ENTER_AS("PMPI_Win_lock");
     struct weft_window *window;
     if (!weft_check_window(win, &window) ||
         !weft_require(
@@ -259,54 +273,69 @@ WEFT_API(MPI_Win_lock, int lock_type, int rank, int assertion, MPI_Win win)
             "the lock type %d is neither MPI_LOCK_SHARED nor MPI_LOCK_EXCLUSIVE.", lock_type) ||
         !check_assertion(assertion, MPI_MODE_NOCHECK) || !check_no_access_epoch(window, INT_MAX))
         return weft_raise_on_window(window);
-    if (rank == MPI_PROC_NULL)
+    if (weft_unlikely(rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
     if (!weft_check_target(window, rank) ||
-        !weft_require(window->targets[rank].epoch == WEFT_EPOCH_NONE, MPI_ERR_RMA_SYNC,
+        !weft_require(!window->targets[rank].epochs, MPI_ERR_RMA_SYNC,
                       "this rank has already locked rank %d.", rank))
         return weft_raise_on_window(window);
 
-    struct weft_target *target = &window->targets[rank];
-    enum weft_hold hold = lock_type == MPI_LOCK_SHARED ? WEFT_HOLD_SHARED : WEFT_HOLD_EXCLUSIVE;
-    target->epoch = WEFT_EPOCH_LOCKED;
+    window->targets[rank].epochs = WEFT_EPOCH_LOCKED;
     window->locked_targets++;
-    if (assertion & MPI_MODE_NOCHECK)
-        return MPI_SUCCESS;
-    if (target->control) {
-        lock_mapped(target, hold);
-    } else {
-        weft_origin_lock(window, rank, hold);
-        target->hold = hold;
-    }
+    if (!(assertion & MPI_MODE_NOCHECK))
+        lock(window, rank, lock_type == MPI_LOCK_SHARED ? WEFT_HOLD_SHARED : WEFT_HOLD_EXCLUSIVE);
     return MPI_SUCCESS;
+}
+
+/* The usual cases of this and the next calls, on mapped memory, need no frame and no lock. */
+WEFT_API(MPI_Win_lock, int lock_type, int rank, int assertion, MPI_Win win)
+{
+    struct weft_window *window;
+    enum weft_hold hold = lock_type == MPI_LOCK_SHARED ? WEFT_HOLD_SHARED : WEFT_HOLD_EXCLUSIVE;
+    if (weft_threaded || assertion != 0 ||
+        (lock_type != MPI_LOCK_SHARED && lock_type != MPI_LOCK_EXCLUSIVE) ||
+        !find_mapped(win, rank, &window) || weft_epochs_on(window, rank) || window->started.open ||
+        !weft_control_try(window->targets[rank].control, hold))
+        return lock_any(lock_type, rank, assertion, win);
+    window->targets[rank].epochs = WEFT_EPOCH_LOCKED;
+    window->targets[rank].hold = hold;
+    window->locked_targets++;
+    return MPI_SUCCESS;
+}
+
+WEFT_NOT_INLINE int unlock_any(int rank, MPI_Win win)
+{
+    WEFT_ENTER_AS("PMPI_Win_unlock");
+    struct weft_window *window;
+    if (!weft_check_window(win, &window))
+        return weft_raise_on_window(window);
+    if (weft_unlikely(rank == MPI_PROC_NULL))
+        return MPI_SUCCESS;
+    if (!weft_check_target(window, rank) ||
+        !weft_require(window->targets[rank].epochs == WEFT_EPOCH_LOCKED, MPI_ERR_RMA_SYNC,
+                      "this rank has not locked rank %d with MPI_Win_lock.", rank))
+        return weft_raise_on_window(window);
+
+    unlock(window, rank);
+    if (window->targets[rank].control)
+        keep_moving(window);
+    else
+        weft_origin_flush(window, rank, WEFT_AT_TARGET);
+    window->targets[rank].epochs = 0;
+    window->locked_targets--;
+    return conclude(window);
 }
 
 WEFT_API(MPI_Win_unlock, int rank, MPI_Win win)
 {
-    WEFT_ENTER;
     struct weft_window *window;
-    if (!weft_check_window(win, &window))
-        return weft_raise_on_window(window);
-    if (rank == MPI_PROC_NULL)
-        return MPI_SUCCESS;
-    if (!weft_check_target(window, rank) ||
-        !weft_require(window->targets[rank].epoch == WEFT_EPOCH_LOCKED, MPI_ERR_RMA_SYNC,
-                      "this rank has not locked rank %d with MPI_Win_lock.", rank))
-        return weft_raise_on_window(window);
-
-    struct weft_target *target = &window->targets[rank];
-    if (target->control) {
-        unlock_mapped(target);
-        keep_moving(window);
-    } else {
-        if (target->hold != WEFT_HOLD_NONE)
-            weft_origin_end_epoch(window, rank, WEFT_BATCH_UNLOCKS);
-        weft_origin_flush(window, rank, WEFT_AT_TARGET);
-        target->hold = WEFT_HOLD_NONE;
-    }
-    target->epoch = WEFT_EPOCH_NONE;
+    if (weft_threaded || !find_mapped(win, rank, &window) ||
+        window->targets[rank].epochs != WEFT_EPOCH_LOCKED || !has_patience(window))
+        return unlock_any(rank, win);
+    window->targets[rank].epochs = 0;
     window->locked_targets--;
-    return conclude(window);
+    unlock(window, rank);
+    return MPI_SUCCESS;
 }
 
 WEFT_API(MPI_Win_lock_all, int assertion, MPI_Win win)
@@ -316,11 +345,11 @@ WEFT_API(MPI_Win_lock_all, int assertion, MPI_Win win)
     if (!weft_check_window(win, &window) || !check_assertion(assertion, MPI_MODE_NOCHECK) ||
         !check_no_access_epoch(window, 0))
         return weft_raise_on_window(window);
-    window->locked_all = true;
+    window->epochs |= WEFT_EPOCH_LOCKED;
     window->locks_lazily = !(assertion & MPI_MODE_NOCHECK);
     for (int rank = 0; window->locks_lazily && rank < window->size; rank++)
         if (window->targets[rank].control)
-            lock_mapped(&window->targets[rank], WEFT_HOLD_SHARED);
+            lock(window, rank, WEFT_HOLD_SHARED);
     return MPI_SUCCESS;
 }
 
@@ -328,75 +357,89 @@ WEFT_API(MPI_Win_unlock_all, MPI_Win win)
 {
     WEFT_ENTER;
     struct weft_window *window;
-    if (!weft_check_window(win, &window) || !weft_require(window->locked_all, MPI_ERR_RMA_SYNC,
-                                                          "MPI_Win_lock_all has not been called."))
+    if (!weft_check_window(win, &window) ||
+        !weft_require(window->epochs & WEFT_EPOCH_LOCKED, MPI_ERR_RMA_SYNC,
+                      "MPI_Win_lock_all has not been called."))
         return weft_raise_on_window(window);
+    window->epochs &= ~WEFT_EPOCH_LOCKED;
+    window->locks_lazily = false;
+    /* The mapped targets go first, since the others may have to wait. */
     for (int rank = 0; rank < window->size; rank++)
         if (window->targets[rank].control)
-            unlock_mapped(&window->targets[rank]);
-    window->locked_all = window->locks_lazily = false;
-    weft_origin_unlock_all(window);
+            unlock(window, rank);
+    for (int rank = 0; window->channels && rank < window->size; rank++)
+        if (window->targets[rank].channel)
+            unlock(window, rank);
     weft_origin_flush_all(window, WEFT_AT_TARGET);
     keep_moving(window);
     return conclude(window);
 }
 
-/* Loads are complete once ordered; stores must also have left the processor. */
-static inline void complete_mapped(struct weft_window *window, enum weft_completion where)
+/* Loads are complete once ordered, but a put's stores must also have left the processor. An update
+ * needs no fence here: other updates wait for its control, and this thread's next get fences. */
+static inline void complete_mapped(enum weft_completion where)
 {
-    if (where == WEFT_AT_TARGET && (window->stored || weft_threaded)) {
-        atomic_thread_fence(memory_order_seq_cst);
-        window->stored = false;
-    } else {
+    if (where == WEFT_AT_TARGET && weft_mapped.stored)
+        weft_mapped_fence();
+    else
         atomic_thread_fence(memory_order_acq_rel);
-    }
 }
 
-static inline int flush(int rank, MPI_Win win, enum weft_completion where)
+WEFT_NOT_INLINE int flush_any(int rank, MPI_Win win, enum weft_completion where,
+                              const char *function)
 {
+    WEFT_ENTER_AS(function);
     struct weft_window *window;
     if (!weft_check_window(win, &window))
         return weft_raise_on_window(window);
     if (weft_unlikely(rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
     if (!weft_check_target(window, rank) ||
-        !weft_require(window->locked_all || window->targets[rank].epoch == WEFT_EPOCH_LOCKED,
-                      MPI_ERR_RMA_SYNC,
+        !weft_require(weft_epochs_on(window, rank) & WEFT_EPOCH_LOCKED, MPI_ERR_RMA_SYNC,
                       "rank %d is not locked. Call MPI_Win_lock or MPI_Win_lock_all first.", rank))
         return weft_raise_on_window(window);
 
     if (window->targets[rank].control)
-        complete_mapped(window, where);
+        complete_mapped(where);
     else if (weft_origin_flush(window, rank, where))
         return conclude(window);
     keep_moving(window);
     return conclude(window);
 }
 
+WEFT_INLINE int flush(int rank, MPI_Win win, enum weft_completion where, const char *function)
+{
+    struct weft_window *window;
+    if (!find_mapped(win, rank, &window) || !(weft_epochs_on(window, rank) & WEFT_EPOCH_LOCKED) ||
+        !has_patience(window))
+        return flush_any(rank, win, where, function);
+    complete_mapped(where);
+    return MPI_SUCCESS;
+}
+
 static int flush_all(MPI_Win win, enum weft_completion where)
 {
     struct weft_window *window;
     if (!weft_check_window(win, &window) ||
-        !weft_require(window->locked_all || window->locked_targets > 0, MPI_ERR_RMA_SYNC,
+        !weft_require(window->epochs & WEFT_EPOCH_LOCKED || window->locked_targets > 0,
+                      MPI_ERR_RMA_SYNC,
                       "no rank is locked. Call MPI_Win_lock or MPI_Win_lock_all first."))
         return weft_raise_on_window(window);
     if (window->channels)
         weft_origin_flush_all(window, where);
-    complete_mapped(window, where);
+    complete_mapped(where);
     keep_moving(window);
     return conclude(window);
 }
 
 WEFT_API(MPI_Win_flush, int rank, MPI_Win win)
 {
-    WEFT_ENTER;
-    return flush(rank, win, WEFT_AT_TARGET);
+    return flush(rank, win, WEFT_AT_TARGET, __func__);
 }
 
 WEFT_API(MPI_Win_flush_local, int rank, MPI_Win win)
 {
-    WEFT_ENTER;
-    return flush(rank, win, WEFT_AT_ORIGIN);
+    return flush(rank, win, WEFT_AT_ORIGIN, __func__);
 }
 
 WEFT_API(MPI_Win_flush_all, MPI_Win win)
@@ -418,6 +461,6 @@ WEFT_API(MPI_Win_sync, MPI_Win win)
     if (!weft_check_window(win, &window))
         return weft_raise_on_window(window);
     keep_moving(window);
-    atomic_thread_fence(memory_order_seq_cst);
+    weft_mapped_fence();
     return MPI_SUCCESS;
 }

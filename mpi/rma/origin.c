@@ -175,8 +175,8 @@ static bool await(struct weft_channel *channel, uint64_t batch)
 }
 
 /* Adds a record, in the host's byte order, and returns where its payload goes. */
-static inline __attribute__((always_inline)) void *
-append(struct weft_channel *channel, struct weft_record record, const struct weft_buffer *result)
+WEFT_INLINE void *append(struct weft_channel *channel, struct weft_record record,
+                         const struct weft_buffer *result)
 {
     if (record.bytes != record.total)
         record.flags |= WEFT_RECORD_IS_PIECE;
@@ -221,6 +221,7 @@ static void send_layout(struct weft_channel *channel, struct weft_layout *layout
     const char *serial = weft_layout_serial(layout, &total);
     for (size_t offset = 0; offset < total; offset += WEFT_UPDATE_PIECE) {
         struct weft_record record = {.kind = WEFT_RECORD_LAYOUT,
+                                     .operation = WEFT_OP_REPLACE,
                                      .bytes = (uint32_t)weft_min(total - offset, WEFT_UPDATE_PIECE),
                                      .total = total,
                                      .offset = offset};
@@ -230,16 +231,15 @@ static void send_layout(struct weft_channel *channel, struct weft_layout *layout
 
 /* Adds the record of a piece of an access. It waits only first, so no other thread comes between
  * the layout, the record and its payload. */
-static inline __attribute__((always_inline)) void *
-add_piece(struct weft_channel *channel, const struct weft_window_access *access,
-          enum weft_record_kind kind, size_t offset, size_t bytes)
+WEFT_INLINE void *add_piece(struct weft_channel *channel, const struct weft_window_access *access,
+                            unsigned kind, size_t offset, size_t bytes)
 {
     if (weft_unlikely(channel->opened - channel->retired > MOST_UNANSWERED))
         await(channel, channel->opened - MOST_UNANSWERED / 2);
     struct weft_layout *layout = access->target.layout;
     if (weft_unlikely(layout) && layout != channel->layout)
         send_layout(channel, layout);
-    bool fetches = kind == WEFT_RECORD_GET || kind == WEFT_RECORD_FETCHING_UPDATE;
+    bool fetches = kind == WEFT_ACCESS_GET || kind == WEFT_ACCESS_FETCHING_UPDATE;
     return append(channel,
                   (struct weft_record){(uint8_t)kind, (uint8_t)access->operation,
                                        (uint8_t)access->element,
@@ -250,14 +250,14 @@ add_piece(struct weft_channel *channel, const struct weft_window_access *access,
 
 /* The data is a message between the user's buffer and the window, so it moves as any long message
  * does: without copies, and over all rails. */
-static void start_long_access(struct weft_channel *channel, const struct weft_window_access *access,
-                              enum weft_record_kind kind)
+static void start_long_access(struct weft_channel *channel, const struct weft_window_access *access)
 {
-    add_piece(channel, access, kind, 0, 0);
+    bool gets = access->kind == WEFT_ACCESS_GET;
+    add_piece(channel, access, gets ? WEFT_RECORD_LONG_GET : WEFT_RECORD_LONG_PUT, 0, 0);
     struct batch *batch = channel->open;
     channel->last_borrower = channel->last_long = channel->opened;
     send_batch(channel);
-    if (kind == WEFT_RECORD_LONG_GET)
+    if (gets)
         weft_recv_start(&batch->long_access, envelope_of(channel, batch, WEFT_TAG_GOT),
                         &access->result);
     else
@@ -266,34 +266,24 @@ static void start_long_access(struct weft_channel *channel, const struct weft_wi
     wake_when_done(&batch->long_access, &channel->retirer);
 }
 
-void weft_origin_put(struct weft_window *window, const struct weft_window_access *access)
+void weft_origin_access(struct weft_window *window, int rank,
+                        const struct weft_window_access *access)
 {
-    struct weft_channel *channel = channel_to(window, access->rank);
-    size_t bytes = access->target.bytes;
-    if (bytes > WEFT_INLINE_BYTES)
-        start_long_access(channel, access, WEFT_RECORD_LONG_PUT);
-    else
-        weft_pack_inline(&access->origin, 0, add_piece(channel, access, WEFT_RECORD_PUT, 0, bytes),
-                         bytes);
-}
-
-void weft_origin_get(struct weft_window *window, const struct weft_window_access *access)
-{
-    struct weft_channel *channel = channel_to(window, access->rank);
-    if (access->target.bytes > WEFT_INLINE_BYTES)
-        start_long_access(channel, access, WEFT_RECORD_LONG_GET);
-    else
-        add_piece(channel, access, WEFT_RECORD_GET, 0, access->target.bytes);
-}
-
-void weft_origin_update(struct weft_window *window, const struct weft_window_access *access)
-{
-    struct weft_channel *channel = channel_to(window, access->rank);
-    enum weft_record_kind kind = access->fetches ? WEFT_RECORD_FETCHING_UPDATE : WEFT_RECORD_UPDATE;
-    for (size_t offset = 0; offset < access->target.bytes; offset += WEFT_UPDATE_PIECE) {
-        size_t bytes = weft_min(access->target.bytes - offset, WEFT_UPDATE_PIECE);
-        weft_pack_inline(&access->origin, offset, add_piece(channel, access, kind, offset, bytes),
-                         weft_operand_bytes(access->operation, bytes));
+    struct weft_channel *channel = channel_to(window, rank);
+    size_t total = access->target.bytes;
+    if (access->kind == WEFT_ACCESS_PUT && total <= WEFT_INLINE_BYTES) {
+        weft_pack_inline(&access->origin, 0, add_piece(channel, access, WEFT_ACCESS_PUT, 0, total),
+                         total);
+    } else if (access->kind == WEFT_ACCESS_GET && total <= WEFT_INLINE_BYTES) {
+        add_piece(channel, access, WEFT_ACCESS_GET, 0, total);
+    } else if (!(access->kind & WEFT_ACCESS_IS_ATOMIC)) {
+        start_long_access(channel, access);
+    } else {
+        for (size_t offset = 0; offset < total; offset += WEFT_UPDATE_PIECE) {
+            size_t bytes = weft_min(total - offset, WEFT_UPDATE_PIECE);
+            weft_pack_operand(access, offset,
+                              add_piece(channel, access, access->kind, offset, bytes), bytes);
+        }
     }
 }
 
@@ -306,8 +296,6 @@ MPI_Request weft_origin_request(struct weft_window *window, int rank)
         return WEFT_REQUEST_DONE;
     send_batch(channel);
     struct batch *batch = weft_container_of(channel->unanswered.previous, struct batch, queue);
-    if (batch->request) /* of an earlier access, so the latest moved nothing */
-        return WEFT_REQUEST_DONE;
     batch->request = weft_request_new(&kind, NULL, NULL);
     return weft_request_handle(batch->request);
 }
@@ -325,16 +313,6 @@ void weft_origin_end_epoch(struct weft_window *window, int rank, unsigned flag)
     await(channel, channel->last_long); /* the target finishes those out of order */
     open_batch(channel)->signature |= flag;
     send_batch(channel);
-}
-
-void weft_origin_unlock_all(struct weft_window *window)
-{
-    for (struct weft_channel *channel = window->channels; channel; channel = channel->next) {
-        struct weft_target *target = &window->targets[channel->rank];
-        if (target->hold != WEFT_HOLD_NONE)
-            weft_origin_end_epoch(window, channel->rank, WEFT_BATCH_UNLOCKS);
-        target->hold = WEFT_HOLD_NONE;
-    }
 }
 
 bool weft_origin_flush(struct weft_window *window, int rank, enum weft_completion where)

@@ -4,7 +4,6 @@
 #include "mpi/rma/window.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
-#include "transports/engine/node.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,9 +11,8 @@
 #include <unistd.h>
 
 /* The last short segment stays mapped, and reserved by its owner, for the next window of its
- * length: pages cost far more to map and to fault in than all else in making a window. Its controls
- * are back at zero. A mapping shows whatever its place holds, also once that has been reserved
- * anew. */
+ * length: pages cost far more to map and to fault in than all else in making a window. A mapping
+ * shows whatever its place holds, also once that has been reserved anew. */
 enum { LONGEST_SPARE = 1 << 20 };
 static struct weft_window_segment spare;
 
@@ -26,15 +24,10 @@ static void drop(const struct weft_window_segment *segment)
         weft_node_release(segment->place, segment->bytes);
 }
 
-static bool allocates(const struct weft_window *window)
-{
-    return window->flavor == MPI_WIN_FLAVOR_ALLOCATE || window->flavor == MPI_WIN_FLAVOR_SHARED;
-}
-
 static bool is_mate(const struct weft_window *window, int rank)
 {
     return rank == window->comm->rank ||
-           (allocates(window) && weft_node.shares_memory &&
+           (weft_allocates(window->flavor) && weft_node.shares_memory &&
             weft_job.node_of[window->comm->peers[rank]] == weft_job.node_of[weft_job.rank]);
 }
 
@@ -50,7 +43,7 @@ static size_t lay_out(struct weft_window *window, int mates, bool contiguous, ch
             continue;
         if (start)
             target->control = &control[seat];
-        if (allocates(window)) {
+        if (weft_allocates(window->flavor)) {
             if (!contiguous || seat == 0)
                 end = weft_round_up(end, page);
             if (start)
@@ -77,13 +70,12 @@ static bool host_could_hold(size_t bytes)
 
 static bool take_from_heap(struct weft_window *window)
 {
-    void *start;
-    size_t alignment = allocates(window) ? (size_t)getpagesize() : _Alignof(struct weft_control);
-    if (posix_memalign(&start, alignment, window->segment.bytes) != 0)
-        return weft_misuse(MPI_ERR_NO_MEM, "cannot allocate %zu KiB.\nCheck 'ulimit -v'.",
-                           window->segment.bytes >> 10);
-    window->segment.start = memset(start, 0, sizeof(struct weft_control));
-    return true;
+    struct weft_window_segment *segment = &window->segment;
+    size_t alignment =
+        weft_allocates(window->flavor) ? (size_t)getpagesize() : _Alignof(struct weft_control);
+    return weft_require(posix_memalign(&segment->start, alignment, segment->bytes) == 0,
+                        MPI_ERR_NO_MEM, "cannot allocate %zu KiB.\nCheck 'ulimit -v'.",
+                        segment->bytes >> 10);
 }
 
 static bool reserve(struct weft_window_segment *segment)
@@ -149,11 +141,14 @@ bool weft_window_map(struct weft_window *window, struct weft_team *team, bool co
     window->segment.shared = mates > 1;
     window->segment.bytes = lay_out(window, mates, contiguous, NULL);
     bool made = host_could_hold(window->segment.bytes) && (mates > 1 || take_from_heap(window));
-    if (allocates(window))
-        made = all_succeeded(team, share(window, team, first_mate, made));
-    if (made)
+    if (weft_allocates(window->flavor))
+        made = share(window, team, first_mate, made);
+    if (made) {
         lay_out(window, mates, contiguous, window->segment.start);
-    return made;
+        /* The spare segment may have held data here. */
+        memset(weft_own_target(window)->control, 0, sizeof(struct weft_control));
+    }
+    return weft_allocates(window->flavor) ? all_succeeded(team, made) : made;
 }
 
 void weft_window_unmap(struct weft_window *window)

@@ -1,5 +1,4 @@
-#include "mpi/rma/serve.h"
-
+/* The target's side of accesses by ranks that do not have its memory mapped. */
 #include "mpi/rma/wire.h"
 #include "runtime/memory.h"
 
@@ -8,17 +7,17 @@
 /* A batch that waits for the lock, or behind one that does. */
 struct held_batch {
     struct weft_list queue;
+    int rank;
     uint32_t signature;
     size_t bytes;
     _Alignas(8) char records[];
 };
 
-/* An origin that has sent a batch. */
+/* What a target knows of an origin. */
 struct visitor {
-    int rank;
+    uint32_t served; /* batches */
     enum weft_hold hold;
-    bool refused;                   /* its latest access */
-    struct weft_list held, in_line; /* in the server's line while any batch is held */
+    bool refused; /* its latest access */
     struct weft_layout *layout;
     char *serial; /* of the next layout */
     size_t serial_bytes;
@@ -26,12 +25,12 @@ struct visitor {
 
 struct weft_server {
     struct weft_window *window;
-    struct visitor **visitors; /* by rank */
-    struct weft_list line;
+    struct weft_list held;
     struct weft_task receiver, doorkeeper;
     struct weft_op op;
     _Alignas(8) char records[WEFT_BATCH_BYTES];
     char fetched[WEFT_BATCH_BYTES];
+    struct visitor visitors[]; /* by rank */
 };
 
 /* What the origin of a batch will be told. */
@@ -84,10 +83,7 @@ static void start_landing(const struct reply *reply, const struct weft_buffer *t
     landing->reply = *reply;
     landing->reply.fetched = memcpy(landing + 1, reply->fetched, reply->bytes);
     weft_recv_start(&landing->op, envelope_of(reply, WEFT_TAG_PUT), target);
-    if (landing->op.done)
-        landed(&landing->task);
-    else
-        landing->op.wakes = &landing->task;
+    weft_follow(&landing->op, &landing->task);
 }
 
 static void take_layout_piece(struct visitor *visitor, const struct weft_record *record,
@@ -130,11 +126,11 @@ static struct weft_buffer target_of(struct visitor *visitor, const struct weft_r
     return (struct weft_buffer){0};
 }
 
-static void serve_short(const struct weft_record *record, const void *payload,
+static void serve_short(const struct weft_record *record, const char *payload,
                         const struct weft_buffer *target, struct reply *reply)
 {
     char *fetched = NULL;
-    if (record->kind == WEFT_RECORD_GET || record->kind == WEFT_RECORD_FETCHING_UPDATE) {
+    if (record->kind & WEFT_ACCESS_FETCHES) {
         fetched = reply->fetched + reply->bytes;
         reply->bytes += record->bytes;
         require_sense(reply->bytes <= WEFT_BATCH_BYTES, reply);
@@ -142,18 +138,21 @@ static void serve_short(const struct weft_record *record, const void *payload,
     if (target->bytes == 0) {
         if (fetched)
             memset(fetched, 0, record->bytes);
-    } else if (record->kind == WEFT_RECORD_PUT) {
+    } else if (record->kind == WEFT_ACCESS_PUT) {
         weft_unpack_inline(target, record->offset, payload, record->bytes);
-    } else if (record->kind == WEFT_RECORD_GET) {
+    } else if (record->kind == WEFT_ACCESS_GET) {
         weft_pack_inline(target, record->offset, fetched, record->bytes);
     } else {
         require_sense(record->element < WEFT_ELEMENT_COUNT &&
                           (record->operation >= WEFT_OP_REPLACE ||
                            weft_elements[record->element].kernels[record->operation]),
                       reply);
-        weft_update(weft_own_target(reply->window)->control, target,
-                    &(struct weft_update){record->operation, record->element, record->offset,
-                                          record->bytes, payload, fetched});
+        struct weft_control *control = weft_own_target(reply->window)->control;
+        struct weft_update update = {record->operation, record->element, record->offset,
+                                     record->bytes,     payload,         fetched};
+        if (target->layout || !weft_update_word(control, (char *)target->base + update.offset,
+                                                sizeof(uint64_t), update, payload + update.bytes))
+            weft_update(control, target, &update);
     }
 }
 
@@ -171,6 +170,7 @@ static struct weft_record read_record(const void *at, size_t room, const struct 
                                  is_piece ? le64toh(sent->total) : le32toh(sent->bytes),
                                  is_piece ? le64toh(sent->offset) : 0};
     require_sense(record.kind <= WEFT_RECORD_LAYOUT && record.bytes <= WEFT_UPDATE_PIECE &&
+                      (record.operation != WEFT_OP_NO_OP || record.kind & WEFT_ACCESS_FETCHES) &&
                       weft_record_bytes(&record) <= room,
                   reply);
     return record;
@@ -202,20 +202,22 @@ static bool serve_records(struct visitor *visitor, const char *at, const char *e
     return true;
 }
 
-/* False, with nothing done, if the batch asks for the lock and cannot have it. */
-static bool serve_batch(struct weft_server *server, struct visitor *visitor, uint32_t signature,
+/* False, with nothing done, if an earlier batch is held or this one cannot have the lock. */
+static bool serve_batch(struct weft_server *server, int rank, uint32_t signature,
                         const char *records, size_t bytes)
 {
     struct weft_window *window = server->window;
+    struct visitor *visitor = &server->visitors[rank];
     struct weft_control *control = weft_own_target(window)->control;
     enum weft_hold hold = signature & WEFT_BATCH_HOLD;
-    if (hold != WEFT_HOLD_NONE) {
-        if (!weft_control_try(control, hold))
-            return false;
+    if ((signature & ~WEFT_BATCH_FLAGS) != (visitor->served + 1) << WEFT_BATCH_NUMBER_SHIFT ||
+        (hold != WEFT_HOLD_NONE && !weft_control_try(control, hold)))
+        return false;
+    visitor->served++;
+    if (hold != WEFT_HOLD_NONE)
         visitor->hold = hold;
-    }
 
-    struct reply reply = {window, visitor->rank, signature, false, server->fetched, 0};
+    struct reply reply = {window, rank, signature, false, server->fetched, 0};
     bool answers = serve_records(visitor, records, records + bytes, &reply);
     if (signature & WEFT_BATCH_UNLOCKS)
         weft_control_release(control, visitor->hold);
@@ -224,7 +226,7 @@ static bool serve_batch(struct weft_server *server, struct visitor *visitor, uin
     /* MPI_Win_wait then hears from this origin just as from one that has the memory mapped. */
     if (signature & WEFT_BATCH_COMPLETES)
         weft_send_note(window, window->comm->rank,
-                       weft_window_envelope(window, visitor->rank, WEFT_TAG_COMPLETED), 0, NULL, 0);
+                       weft_window_envelope(window, rank, WEFT_TAG_COMPLETED), 0, NULL, 0);
     return true;
 }
 
@@ -232,85 +234,58 @@ static bool serve_batch(struct weft_server *server, struct visitor *visitor, uin
 static void admit(struct weft_task *task)
 {
     struct weft_server *server = weft_container_of(task, struct weft_server, doorkeeper);
-    for (struct weft_list *at = server->line.next; at != &server->line;) {
-        struct visitor *visitor = weft_container_of(at, struct visitor, in_line);
+    for (struct weft_list *at = server->held.next; at != &server->held;) {
+        struct held_batch *batch = weft_container_of(at, struct held_batch, queue);
         at = at->next;
-        for (struct weft_list *next = visitor->held.next; next != &visitor->held;) {
-            struct held_batch *batch = weft_container_of(next, struct held_batch, queue);
-            if (!serve_batch(server, visitor, batch->signature, batch->records, batch->bytes))
-                break;
-            next = next->next;
+        if (serve_batch(server, batch->rank, batch->signature, batch->records, batch->bytes)) {
             weft_list_remove(&batch->queue);
             free(batch);
             weft_task_schedule(task);
         }
-        if (weft_list_is_empty(&visitor->held))
-            weft_list_remove(&visitor->in_line);
     }
-    if (!weft_list_is_empty(&server->line))
+    if (!weft_list_is_empty(&server->held))
         weft_task_poll(task);
 }
 
-static void hold_back(struct weft_server *server, struct visitor *visitor)
+static void take_batch(struct weft_server *server, int rank, uint32_t signature, size_t bytes)
 {
-    size_t bytes = server->op.message_bytes;
+    /* Those that wait have the first try at the lock. */
+    bool queues = signature & WEFT_BATCH_HOLD && !weft_list_is_empty(&server->held);
+    if (!queues && serve_batch(server, rank, signature, server->records, bytes))
+        return;
     struct held_batch *batch = weft_alloc(sizeof *batch + bytes);
-    batch->signature = server->op.signature;
-    batch->bytes = bytes;
+    *batch = (struct held_batch){.rank = rank, .signature = signature, .bytes = bytes};
     memcpy(batch->records, server->records, bytes);
-    if (weft_list_is_empty(&visitor->held))
-        weft_list_append(&server->line, &visitor->in_line);
-    weft_list_append(&visitor->held, &batch->queue);
+    weft_list_append(&server->held, &batch->queue);
     weft_task_poll(&server->doorkeeper);
 }
 
-static struct visitor *visitor_of(struct weft_server *server, int rank)
-{
-    if (weft_unlikely(!server->visitors[rank])) {
-        server->visitors[rank] = weft_alloc_zeroed(1, sizeof(struct visitor));
-        server->visitors[rank]->rank = rank;
-        weft_list_init(&server->visitors[rank]->held);
-    }
-    return server->visitors[rank];
-}
-
-static void await_batch(struct weft_server *server)
-{
-    struct weft_buffer records = weft_plain_buffer(server->records, sizeof server->records);
-    weft_recv_start(&server->op, weft_window_envelope(server->window, WEFT_ANY, WEFT_TAG_BATCH),
-                    &records);
-    if (server->op.done)
-        weft_task_schedule(&server->receiver);
-    else
-        server->op.wakes = &server->receiver;
-}
-
+/* Also runs first of all, when the op is not done. */
 static void receive(struct weft_task *task)
 {
     struct weft_server *server = weft_container_of(task, struct weft_server, receiver);
-    const struct weft_op *op = &server->op;
-    while (op->done) {
-        struct visitor *visitor = visitor_of(server, op->envelope.source);
-        /* Those in line have the first try at the lock. */
-        bool queues = !weft_list_is_empty(&visitor->held) ||
-                      (op->signature & WEFT_BATCH_HOLD && !weft_list_is_empty(&server->line));
-        if (queues ||
-            !serve_batch(server, visitor, op->signature, server->records, op->message_bytes))
-            hold_back(server, visitor);
-        await_batch(server);
-    }
-    weft_task_cancel(task);
+    struct weft_op *op = &server->op;
+    struct weft_buffer records = weft_plain_buffer(server->records, sizeof server->records);
+    do {
+        if (op->done)
+            take_batch(server, op->envelope.source, op->signature, op->message_bytes);
+        weft_recv_start(op, weft_window_envelope(server->window, WEFT_ANY, WEFT_TAG_BATCH),
+                        &records);
+    } while (op->done);
+    op->wakes = task;
 }
 
 void weft_serve_open(struct weft_window *window)
 {
-    struct weft_server *server = window->server = weft_alloc(sizeof *server);
+    size_t visitors_bytes = (size_t)window->size * sizeof(struct visitor);
+    struct weft_server *server = window->server = weft_alloc(sizeof *server + visitors_bytes);
+    memset(server->visitors, 0, visitors_bytes);
     server->window = window;
-    server->visitors = weft_alloc_zeroed((size_t)window->size, sizeof *server->visitors);
     server->receiver = (struct weft_task){.run = receive};
     server->doorkeeper = (struct weft_task){.run = admit};
-    weft_list_init(&server->line);
-    await_batch(server);
+    server->op.done = false;
+    weft_list_init(&server->held);
+    receive(&server->receiver);
 }
 
 void weft_serve_close(struct weft_window *window)
@@ -320,13 +295,8 @@ void weft_serve_close(struct weft_window *window)
     weft_task_cancel(&server->receiver);
     weft_task_cancel(&server->doorkeeper);
     for (int rank = 0; rank < window->size; rank++) {
-        struct visitor *visitor = server->visitors[rank];
-        if (visitor) {
-            weft_layout_release(visitor->layout);
-            free(visitor->serial);
-            free(visitor);
-        }
+        weft_layout_release(server->visitors[rank].layout);
+        free(server->visitors[rank].serial);
     }
-    free(server->visitors);
     free(server);
 }

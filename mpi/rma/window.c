@@ -4,7 +4,6 @@
 #include "coll/team.h"
 #include "mpi/info.h"
 #include "mpi/rma/origin.h"
-#include "mpi/rma/serve.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
@@ -12,6 +11,8 @@
 #include <stdlib.h>
 
 #include "mpi/rma/calls.def"
+
+struct weft_window *weft_first_windows[WEFT_FIRST_WINDOWS];
 
 /* Only the first changes what Weft does. It is fixed when the window is made. */
 static const struct {
@@ -84,12 +85,80 @@ static void destroy(struct weft_window *window)
     for (int i = 0; i < WEFT_WINDOW_HINTS; i++)
         free(window->hints[i]);
     free(window->regions);
-    free(window->targets);
     free(window);
 }
 
-static MPI_Win publish(struct weft_window *window)
+struct weft_window *weft_window_open(struct weft_comm *parent, int flavor, void *memory,
+                                     MPI_Aint size, MPI_Aint unit, const struct weft_info *hints)
 {
+    struct weft_window *window =
+        weft_alloc(sizeof *window + (size_t)parent->size * sizeof *window->targets);
+    *window = (struct weft_window){.size = parent->size,
+                                   .flavor = flavor,
+                                   .model = MPI_WIN_UNIFIED,
+                                   .unit = unit > INT_MAX ? MPI_UNDEFINED : (int)unit,
+                                   .bytes = size,
+                                   .refused_by = -1};
+    weft_comm_duplicate(parent, &window->comm);
+    weft_list_init(&window->spare_batches);
+    take_hints(window, hints, 0);
+    bool contiguous;
+    if (!exchange_cards(window, parent->team, (size_t)unit, &contiguous) ||
+        !weft_window_map(window, parent->team, contiguous)) {
+        destroy(window);
+        return NULL;
+    }
+    if (!weft_allocates(flavor))
+        window->targets[parent->rank].memory = memory;
+    window->impatience = window->all_mapped && !weft_node.crowded ? 1 : WEFT_PATIENCE / 4;
+    return window;
+}
+
+static bool parcels_have_left(void *window)
+{
+    return ((struct weft_window *)window)->parcels == 0;
+}
+
+void weft_window_close(struct weft_window *window)
+{
+    weft_origin_flush_all(window, WEFT_AT_TARGET);
+    weft_barrier(window->comm->team);
+    weft_wait_until(parcels_have_left, window);
+    weft_origin_close(window);
+    if (window->server)
+        weft_serve_close(window);
+    destroy(window);
+}
+
+static void list_among_first(uint32_t handle, struct weft_window *window)
+{
+    if (handle - WEFT_FIRST_WINDOW < WEFT_FIRST_WINDOWS)
+        weft_first_windows[handle - WEFT_FIRST_WINDOW] = window;
+}
+
+/* `base` is the memory of a created window, and otherwise where its address goes. */
+static int make(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
+                MPI_Win *win)
+{
+    bool allocates = weft_allocates(flavor);
+    struct weft_comm *parent;
+    struct weft_info *hints;
+    if (!weft_check_intracomm(comm, &parent) || !weft_check_info(info, &hints) ||
+        !weft_check_pointer(win, "win") ||
+        !weft_require(size >= 0, MPI_ERR_SIZE, "the size %ld is negative.", (long)size) ||
+        !weft_require(unit > 0, MPI_ERR_DISP, "the displacement unit %ld is not positive.",
+                      (long)unit) ||
+        ((allocates || size > 0) && !weft_check_pointer(base, allocates ? "baseptr" : "base")))
+        return weft_raise(parent);
+    *win = MPI_WIN_NULL;
+    struct weft_window *window = weft_window_open(parent, flavor, base, size, unit, hints);
+    if (!window)
+        return weft_raise(parent);
+    if (allocates)
+        *(void **)base = weft_own_target(window)->memory;
+    if (!window->all_mapped)
+        weft_serve_open(window);
+
     struct weft_object *object = &window->object;
     weft_object_open(object, WEFT_WINDOW);
     weft_object_preset(object, MPI_WIN_BASE, weft_own_target(window)->memory);
@@ -97,53 +166,8 @@ static MPI_Win publish(struct weft_window *window)
     weft_object_preset(object, MPI_WIN_DISP_UNIT, &window->unit);
     weft_object_preset(object, MPI_WIN_CREATE_FLAVOR, &window->flavor);
     weft_object_preset(object, MPI_WIN_MODEL, &window->model);
-    return weft_handle_as(MPI_Win, object->handle);
-}
-
-/* `base` is the memory of a created window, and otherwise where its address goes. */
-static int make(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
-                MPI_Win *win)
-{
-    bool allocates = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
-    struct weft_comm *parent, *copy;
-    struct weft_info *hints;
-    if (!weft_check_intracomm(comm, &parent) || !weft_check_info(info, &hints) ||
-        !weft_check_pointer(win, "win") ||
-        !weft_require(size >= 0, MPI_ERR_SIZE, "the size %ld is negative.", (long)size) ||
-        !weft_require(unit > 0, MPI_ERR_DISP, "the displacement unit %ld is not positive.",
-                      (long)unit) ||
-        ((allocates || size > 0) && !weft_check_pointer(base, allocates ? "baseptr" : "base")) ||
-        !weft_comm_duplicate(parent, &copy))
-        return weft_raise(parent);
-
-    struct weft_window *window = weft_alloc(sizeof *window);
-    *window = (struct weft_window){
-        .targets = weft_alloc((size_t)copy->size * sizeof *window->targets),
-        .size = copy->size,
-        .comm = copy,
-        .flavor = flavor,
-        .model = MPI_WIN_UNIFIED,
-        .unit = unit > INT_MAX ? MPI_UNDEFINED : (int)unit,
-        .bytes = size,
-        .refused_by = -1,
-    };
-    weft_list_init(&window->spare_batches);
-    take_hints(window, hints, 0);
-    bool contiguous;
-    if (!exchange_cards(window, parent->team, (size_t)unit, &contiguous) ||
-        !weft_window_map(window, parent->team, contiguous)) {
-        destroy(window);
-        *win = MPI_WIN_NULL;
-        return weft_raise(parent);
-    }
-
-    if (allocates)
-        *(void **)base = weft_own_target(window)->memory;
-    else
-        weft_own_target(window)->memory = base;
-    if (!window->all_mapped)
-        weft_serve_open(window);
-    *win = publish(window);
+    list_among_first(object->handle, window);
+    *win = weft_handle_as(MPI_Win, object->handle);
     return MPI_SUCCESS;
 }
 
@@ -176,33 +200,22 @@ WEFT_API(MPI_Win_create_dynamic, MPI_Info info, MPI_Comm comm, MPI_Win *win)
     return make(MPI_WIN_FLAVOR_DYNAMIC, NULL, 0, 1, info, comm, win);
 }
 
-static bool parcels_have_left(void *window)
-{
-    return ((struct weft_window *)window)->parcels == 0;
-}
-
 WEFT_API(MPI_Win_free, MPI_Win *win)
 {
     WEFT_ENTER;
     struct weft_window *window = NULL;
     if (!weft_check_pointer(win, "win") || !weft_check_window(*win, &window) ||
-        !weft_require(!window->locked_all && window->locked_targets == 0 && !window->started.open &&
-                          !window->posted.open,
+        !weft_require(!(window->epochs & WEFT_EPOCH_LOCKED) && window->locked_targets == 0 &&
+                          !window->started.open && !window->posted.open,
                       MPI_ERR_RMA_SYNC,
                       "an epoch is still open. End it first, with MPI_Win_unlock, "
                       "MPI_Win_unlock_all, MPI_Win_complete or MPI_Win_wait.") ||
         !weft_object_delete_attributes(&window->object))
         return weft_raise_on_window(window);
-
-    weft_origin_flush_all(window, WEFT_AT_TARGET);
-    weft_barrier(window->comm->team);
-    weft_wait_until(parcels_have_left, window);
-    weft_origin_close(window);
-    if (window->server)
-        weft_serve_close(window);
+    list_among_first(window->object.handle, NULL);
     weft_object_hide(&window->object);
     weft_object_close(&window->object);
-    destroy(window);
+    weft_window_close(window);
     *win = MPI_WIN_NULL;
     return MPI_SUCCESS;
 }

@@ -26,10 +26,7 @@ static void dispatch(struct weft_window *window, struct parcel *parcel, int rank
     parcel->window = window;
     window->parcels++;
     weft_send_start(&parcel->op, window->comm->peers[rank], envelope, signature, data, 0);
-    if (parcel->op.done)
-        parcel_left(&parcel->task);
-    else
-        parcel->op.wakes = &parcel->task;
+    weft_follow(&parcel->op, &parcel->task);
 }
 
 void weft_send_parcel(struct weft_window *window, int rank, struct weft_envelope envelope,

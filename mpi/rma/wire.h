@@ -3,7 +3,7 @@
 #ifndef WEFT_MPI_RMA_WIRE_H
 #define WEFT_MPI_RMA_WIRE_H
 
-#include "mpi/rma/window.h"
+#include "mpi/rma/origin.h"
 #include "transports/engine/engine.h"
 
 #include <endian.h>
@@ -29,15 +29,13 @@ enum weft_batch_flags {
     WEFT_BATCH_HOLD = 3, /* the weft_hold to take first */
     WEFT_BATCH_UNLOCKS = 4,
     WEFT_BATCH_COMPLETES = 8,
+    WEFT_BATCH_FLAGS = 15,
     WEFT_BATCH_NUMBER_SHIFT = 4
 };
 
-enum weft_record_kind {
-    WEFT_RECORD_PUT,
-    WEFT_RECORD_GET,
-    WEFT_RECORD_UPDATE,
-    WEFT_RECORD_FETCHING_UPDATE,
-    WEFT_RECORD_LONG_PUT, /* these two end their batch */
+/* A record is of an access's kind, or of one of these. */
+enum {
+    WEFT_RECORD_LONG_PUT = 4, /* these two end their batch */
     WEFT_RECORD_LONG_GET,
     WEFT_RECORD_LAYOUT /* a piece of the serial form of the layout for the records that follow */
 };
@@ -60,36 +58,11 @@ static inline size_t weft_header_bytes(unsigned flags)
                                         : offsetof(struct weft_record, total);
 }
 
-static inline size_t weft_payload_bytes(enum weft_record_kind kind, enum weft_operation operation,
-                                        size_t bytes)
-{
-    if (kind == WEFT_RECORD_UPDATE || kind == WEFT_RECORD_FETCHING_UPDATE)
-        return weft_operand_bytes(operation, bytes);
-    return kind == WEFT_RECORD_PUT || kind == WEFT_RECORD_LAYOUT ? bytes : 0;
-}
-
 static inline size_t weft_record_bytes(const struct weft_record *record)
 {
-    size_t payload_bytes = weft_payload_bytes(record->kind, record->operation, record->bytes);
-    return weft_header_bytes(record->flags) + (payload_bytes + 7) / 8 * 8;
-}
-
-static inline void weft_pack_inline(const struct weft_buffer *from, size_t offset, void *to,
-                                    size_t bytes)
-{
-    if (weft_unlikely(from->layout))
-        weft_pack(from, offset, to, bytes);
-    else if (bytes > 0)
-        weft_move(to, (const char *)from->base + offset, bytes);
-}
-
-static inline void weft_unpack_inline(const struct weft_buffer *to, size_t offset, const void *from,
-                                      size_t bytes)
-{
-    if (weft_unlikely(to->layout))
-        weft_unpack(to, offset, from, bytes);
-    else
-        weft_move((char *)to->base + offset, from, bytes);
+    size_t operands =
+        record->operation == WEFT_OP_COMPARE_AND_SWAP ? 2 : record->operation != WEFT_OP_NO_OP;
+    return weft_header_bytes(record->flags) + (operands * record->bytes + 7) / 8 * 8;
 }
 
 static inline struct weft_envelope weft_window_envelope(const struct weft_window *window,
@@ -101,6 +74,15 @@ static inline struct weft_envelope weft_window_envelope(const struct weft_window
 static inline int weft_tag_of_batch(uint32_t signature, enum weft_window_tag which)
 {
     return (int)(which + 3 * (signature >> WEFT_BATCH_NUMBER_SHIFT));
+}
+
+/* Runs the task when the op is done, which may be now. */
+static inline void weft_follow(struct weft_op *op, struct weft_task *task)
+{
+    if (op->done)
+        task->run(task);
+    else
+        op->wakes = task;
 }
 
 /* These two send to a rank of the window, and never wait. The first may need `data` until

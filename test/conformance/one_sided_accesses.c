@@ -241,6 +241,34 @@ static void swap_only_equals(const struct window *w)
     CHECK(memcmp(w->memory, (short[]){0, value, 0, 0}, w->bytes) == 0);
 }
 
+/* Each width has its own way, and none may carry into the next word. */
+static void update_words(const struct window *w)
+{
+    const int32_t ones[] = {1, 1}, all = -1, seven = 7;
+    const double half = 0.5;
+    int32_t seen[4];
+    double reals[2];
+    MPI_Aint at = w->starts[w->next];
+    MPI_Win_fence(0, w->win);
+    MPI_Fetch_and_op(&all, &seen[0], MPI_INT32_T, w->next, at, MPI_REPLACE, w->win);
+    MPI_Accumulate(ones, 2, MPI_INT32_T, w->next, at, 2, MPI_INT32_T, MPI_SUM, w->win);
+    MPI_Fetch_and_op(&all, &seen[1], MPI_INT32_T, w->next, at + 4, MPI_SUM, w->win);
+    MPI_Compare_and_swap(&all, &seven, &seen[2], MPI_INT32_T, w->next, at + 4, w->win);
+    MPI_Compare_and_swap(&seven, &(int32_t){0}, &seen[3], MPI_INT32_T, w->next, at + 4, w->win);
+    MPI_Accumulate(&half, 1, MPI_DOUBLE, w->next, at + 8, 1, MPI_DOUBLE, MPI_SUM, w->win);
+    MPI_Fetch_and_op(&half, &reals[0], MPI_DOUBLE, w->next, at + 8, MPI_SUM, w->win);
+    MPI_Fetch_and_op(NULL, &reals[1], MPI_DOUBLE, w->next, at + 8, MPI_NO_OP, w->win);
+    MPI_Win_fence(0, w->win);
+    CHECK(memcmp(seen, (int32_t[]){0, 1, 0, 0}, sizeof seen) == 0);
+    CHECK(memcmp(w->memory, (int32_t[]){0, 7}, 8) == 0);
+    CHECK(reals[0] == 0.5 && reals[1] == 1);
+}
+
+TEST(one_sided, updates_words_of_each_width)
+{
+    on_every_window(16, update_words);
+}
+
 TEST(one_sided, swaps_only_equals)
 {
     on_every_window(4 * sizeof(short), swap_only_equals);

@@ -182,6 +182,11 @@ static void add_from_threads(const struct window *w)
     MPI_Win_lock_all(0, w->win);
     for (int i = 0; i < THREADS; i++)
         CHECK_EQ(pthread_create(&threads[i], NULL, add_to_all, (void *)w), 0);
+    MPI_Win others[100]; /* the table of handles grows meanwhile */
+    for (int i = 0; i < 100; i++)
+        MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, MPI_COMM_SELF, &others[i]);
+    for (int i = 0; i < 100; i++)
+        MPI_Win_free(&others[i]);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     MPI_Win_unlock_all(w->win);

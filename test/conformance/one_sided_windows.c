@@ -1,6 +1,8 @@
 /* Making windows, asking about them, and misusing them. */
 #include "test/conformance/one_sided.h"
 
+#include <unistd.h>
+
 static void run_on(int flavor, MPI_Comm comm, size_t bytes, void (*body)(const struct window *))
 {
     struct window w = {.flavor = flavor, .bytes = bytes, .comm = comm};
@@ -218,6 +220,45 @@ TEST(windows, can_be_many_and_be_made_again)
             CHECK_EQ(*memory[i], round * ALIVE + i);
             MPI_Win_free(&wins[i]);
         }
+    }
+}
+
+/* Both windows take two pages more than rank 0's part of the second. With enough ranks, the locks
+ * of the second lie where the first had data. */
+TEST(windows, start_unlocked_in_memory_that_held_data)
+{
+    MPI_Comm node = own_node(), pair;
+    int rank, page = getpagesize();
+    void *memory;
+    MPI_Win win;
+    MPI_Comm_rank(node, &rank);
+    MPI_Comm_split(node, rank < 2, 0, &pair);
+    MPI_Win_allocate_shared(rank == 0 ? 2 * page : 0, 1, MPI_INFO_NULL, pair, &memory, &win);
+    if (rank == 0)
+        memset(memory, 0xff, 2 * (size_t)page);
+    MPI_Win_free(&win);
+    MPI_Win_allocate_shared(rank == 0 ? page : 0, 1, MPI_INFO_NULL, node, &memory, &win);
+    CHECK_EQ(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win), MPI_SUCCESS);
+    MPI_Win_unlock(rank, win);
+    MPI_Win_free(&win);
+    MPI_Comm_free(&pair);
+    MPI_Comm_free(&node);
+}
+
+TEST(windows, work_with_more_than_a_thousand_open)
+{
+    enum { MANY = 1100 };
+    static MPI_Win wins[MANY];
+    static int words[MANY];
+    for (int i = 0; i < MANY; i++)
+        MPI_Win_create(&words[i], sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_SELF, &wins[i]);
+    for (int i = 0; i < MANY; i++) {
+        MPI_Win_lock_all(0, wins[i]);
+        MPI_Put(&(int){i + 1}, 1, MPI_INT, 0, 0, 1, MPI_INT, wins[i]);
+        MPI_Win_flush(0, wins[i]);
+        CHECK_EQ(words[i], i + 1);
+        MPI_Win_unlock_all(wins[i]);
+        MPI_Win_free(&wins[i]);
     }
 }
 
