@@ -1,44 +1,25 @@
 /* Errors of files, and how ranks come to share them. */
 #include "mpi/io/file.h"
+#include "runtime/memory.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
-static int class_of_errno(int number)
-{
-    switch (number) {
-    case ENOENT:
-        return MPI_ERR_NO_SUCH_FILE;
-    case EEXIST:
-        return MPI_ERR_FILE_EXISTS;
-    case EACCES:
-    case EPERM:
-        return MPI_ERR_ACCESS;
-    case EROFS:
-        return MPI_ERR_READ_ONLY;
-    case ENOSPC:
-        return MPI_ERR_NO_SPACE;
-    case EDQUOT:
-        return MPI_ERR_QUOTA;
-    case EBUSY:
-    case ETXTBSY:
-        return MPI_ERR_FILE_IN_USE;
-    case EISDIR:
-    case ELOOP:
-    case ENAMETOOLONG:
-    case ENOTDIR:
-        return MPI_ERR_BAD_FILE;
-    default:
-        return MPI_ERR_IO;
-    }
-}
+static const int classes_of_errno[] = {
+    [ENOENT] = MPI_ERR_NO_SUCH_FILE, [EEXIST] = MPI_ERR_FILE_EXISTS,
+    [EACCES] = MPI_ERR_ACCESS,       [EPERM] = MPI_ERR_ACCESS,
+    [EROFS] = MPI_ERR_READ_ONLY,     [ENOSPC] = MPI_ERR_NO_SPACE,
+    [EDQUOT] = MPI_ERR_QUOTA,        [EBUSY] = MPI_ERR_FILE_IN_USE,
+    [ETXTBSY] = MPI_ERR_FILE_IN_USE, [EISDIR] = MPI_ERR_BAD_FILE,
+    [ELOOP] = MPI_ERR_BAD_FILE,      [ENAMETOOLONG] = MPI_ERR_BAD_FILE,
+    [ENOTDIR] = MPI_ERR_BAD_FILE};
 
 bool weft_check_system(bool succeeded, const char *action, const char *path)
 {
     int number = errno;
-    return weft_require(succeeded, class_of_errno(number), "cannot %s '%.300s': %s.", action, path,
-                        strerror(number));
+    int class = (size_t)number < weft_countof(classes_of_errno) ? classes_of_errno[number] : 0;
+    return weft_require(succeeded, class ? class : MPI_ERR_IO, "cannot %s '%.300s': %s.", action,
+                        path, strerror(number));
 }
 
 bool weft_check_all(const struct weft_comm *comm, bool passed)

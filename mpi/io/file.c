@@ -2,6 +2,7 @@
 #include "mpi/io/file.h"
 
 #include "mpi/info.h"
+#include "mpi/rma/window.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
@@ -28,6 +29,15 @@ static const char *path_of(const char *name)
     return name;
 }
 
+/* A file is deleted on closing by the name that it has now, wherever the program moves to. */
+static char *lasting_path(const char *path, int mode)
+{
+    char *directory = mode & MPI_MODE_DELETE_ON_CLOSE && path[0] != '/' ? getcwd(NULL, 0) : NULL;
+    char *lasting = directory ? weft_format("%s/%s", directory, path) : weft_format("%s", path);
+    free(directory);
+    return lasting;
+}
+
 static bool check_mode(int mode)
 {
     int direction = mode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR);
@@ -49,23 +59,13 @@ static long hint(const struct weft_info *info, const char *key, int base, long m
     return value <= 0 ? fallback : value < most ? value : most;
 }
 
-/* Collective. Rank 0's hints count, since all must cut a collective access alike. */
-static void take_hints(struct weft_file *file, const struct weft_info *info)
+void weft_file_take_hints(struct weft_file *file, const struct weft_info *info)
 {
     int64_t values[] = {hint(info, "cb_nodes", 10, file->comm->size, file->aggregators),
                         hint(info, "cb_buffer_size", 10, LARGEST_WINDOW, (long)file->window_bytes)};
     weft_bcast(file->comm->team, weft_numbers(values, 2, MPI_INT64_T), 0, NULL);
     file->aggregators = (int)values[0];
     file->window_bytes = (size_t)values[1];
-}
-
-bool weft_file_take_hints(struct weft_file *file, MPI_Info info)
-{
-    struct weft_info *hints;
-    if (!weft_check_all(file->comm, weft_check_info(info, &hints)))
-        return false;
-    take_hints(file, hints);
-    return true;
 }
 
 bool weft_file_size(const struct weft_file *file, MPI_Offset *size)
@@ -88,23 +88,9 @@ static bool open_descriptor(struct weft_file *file, bool creates, mode_t permiss
                            "open", file->path))
         return false;
     file->caches_loosely = system.f_type == NFS_SUPER_MAGIC && weft_job.node_count > 1;
-    file->position = mode & MPI_MODE_APPEND ? status.st_size : 0;
+    file->position = file->shared_position = mode & MPI_MODE_APPEND ? status.st_size : 0;
     return weft_require(!S_ISDIR(status.st_mode), MPI_ERR_BAD_FILE, "'%.300s' is a directory.",
                         file->path);
-}
-
-/* The file is deleted by the name that it has now, wherever the program moves to. */
-static bool fix_path(struct weft_file *file)
-{
-    if (!(file->mode & MPI_MODE_DELETE_ON_CLOSE) || file->path[0] == '/')
-        return true;
-    char *directory = getcwd(NULL, 0), *relative = file->path;
-    if (!weft_check_system(directory != NULL, "find the directory of", relative))
-        return false;
-    file->path = weft_format("%s/%s", directory, relative);
-    free(directory);
-    free(relative);
-    return true;
 }
 
 static void destroy(struct weft_file *file)
@@ -112,7 +98,7 @@ static void destroy(struct weft_file *file)
     if (file->descriptor >= 0)
         close(file->descriptor);
     weft_view_close(&file->view);
-    weft_comm_release(file->comm);
+    weft_window_close(file->window);
     weft_object_hide(&file->object);
     weft_object_close(&file->object);
     free(file->path);
@@ -134,8 +120,16 @@ WEFT_API(MPI_File_open, MPI_Comm comm, const char *name, int mode, MPI_Info info
         return weft_raise_file(NULL);
 
     struct weft_file *file = weft_alloc(sizeof *file);
+    struct weft_window *window = weft_window_open(
+        parent, MPI_WIN_FLAVOR_CREATE, &file->shared_position, sizeof(MPI_Offset), 1, NULL);
+    if (!window) {
+        free(file);
+        return weft_raise_file(NULL);
+    }
     *file = (struct weft_file){
-        .path = weft_format("%s", path_of(name)),
+        .window = window,
+        .comm = window->comm,
+        .path = lasting_path(path_of(name), mode),
         .descriptor = -1,
         .mode = mode,
         .aggregators =
@@ -143,20 +137,19 @@ WEFT_API(MPI_File_open, MPI_Comm comm, const char *name, int mode, MPI_Info info
         .window_bytes = USUAL_WINDOW};
     weft_object_open(&file->object, WEFT_FILE);
     weft_object_set_errhandler(&file->object, weft_null_file.errhandler);
-    weft_comm_duplicate(parent, &file->comm);
     weft_view_open(&file->view);
 
     /* Rank 0 goes first, and alone may create the file. */
     mode_t permissions = (mode_t)hint(hints, "file_perm", 8, 07777, 0666);
     bool first = parent->rank == 0;
-    if (!weft_check_all(file->comm,
-                        !first || (fix_path(file) && open_descriptor(file, true, permissions))) ||
+    if (!weft_check_all(file->comm, !first || open_descriptor(file, true, permissions)) ||
         !weft_check_all(file->comm, first || open_descriptor(file, false, 0))) {
         destroy(file);
         return weft_raise_file(NULL);
     }
-    take_hints(file, hints);
-    weft_shared_open(file);
+    weft_file_take_hints(file, hints);
+    if (first)
+        weft_serve_open(window);
     *result = weft_handle_as(MPI_File, file->object.handle);
     return MPI_SUCCESS;
 }
@@ -193,7 +186,6 @@ WEFT_API(MPI_File_close, MPI_File *handle)
                     weft_check_system(unlink(file->path) == 0, "delete", file->path);
         closed = weft_check_all(file->comm, gone) && closed;
     }
-    weft_shared_close(file);
     int code = closed ? MPI_SUCCESS : weft_raise_file(file);
     destroy(file);
     *handle = MPI_FILE_NULL;
@@ -298,8 +290,11 @@ WEFT_API(MPI_File_set_info, MPI_File handle, MPI_Info info)
 {
     WEFT_ENTER;
     struct weft_file *file;
-    if (!weft_check_file(handle, &file) || !weft_file_take_hints(file, info))
+    struct weft_info *hints = NULL;
+    if (!weft_check_file(handle, &file) ||
+        !weft_check_all(file->comm, weft_check_info(info, &hints)))
         return weft_raise_file(file);
+    weft_file_take_hints(file, hints);
     return MPI_SUCCESS;
 }
 

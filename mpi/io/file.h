@@ -16,28 +16,21 @@ struct weft_view {
 
 struct weft_file {
     struct weft_object object;
-    struct weft_comm *comm;
+    struct weft_window *window; /* over `shared_position` */
+    struct weft_comm *comm;     /* the window's */
     char *path;
     int descriptor, mode;
     bool atomic;
     bool caches_loosely; /* other hosts see changes only through locks */
     bool dirty;
     struct weft_view view;
-    MPI_Offset position; /* in etypes */
+    MPI_Offset position, shared_position; /* in etypes; the second counts on rank 0 */
 
     int aggregators;     /* ranks that read and write for all in a collective access */
     size_t window_bytes; /* what each of them takes at a time */
 
     bool split_open;
     size_t split_bytes;
-
-    /* Rank 0 keeps the shared file pointer. */
-    struct {
-        MPI_Offset position, number;
-        bool listens;
-        struct weft_op op;
-        struct weft_task serve;
-    } shared;
 };
 
 /* Leaves NULL in *file on failure, so that weft_raise_file is always right. */
@@ -70,7 +63,10 @@ bool weft_check_all(const struct weft_comm *comm, bool passed);
 bool weft_check_same(const struct weft_comm *comm, int64_t value, const char *what);
 
 bool weft_file_size(const struct weft_file *file, MPI_Offset *size);
-bool weft_file_take_hints(struct weft_file *file, MPI_Info info);
+
+/* Collective. Rank 0's hints count, since all must cut a collective access alike. */
+struct weft_info;
+void weft_file_take_hints(struct weft_file *file, const struct weft_info *info);
 
 /* Views (view.c). */
 void weft_view_open(struct weft_view *view);
@@ -82,9 +78,6 @@ MPI_Offset weft_view_offset(const struct weft_buffer *view, size_t place);
 /* The first place in [low, high) of a view's stream that lies at `offset` or later; else `high`. */
 size_t weft_view_place(const struct weft_buffer *view, size_t low, size_t high, MPI_Offset offset);
 
-/* The file's end, in etypes of the view. */
-bool weft_view_end(const struct weft_file *file, MPI_Offset *position);
-
 /* Passes if the view has so many bytes from this position, in etypes, on. */
 bool weft_check_position(const struct weft_file *file, MPI_Offset position, size_t bytes);
 
@@ -93,8 +86,6 @@ bool weft_check_seek(const struct weft_file *file, MPI_Offset offset, int whence
                      MPI_Offset *position);
 
 /* The shared file pointer (shared.c). Moving it gives its old value; rank 0 must make progress. */
-void weft_shared_open(struct weft_file *file);
-void weft_shared_close(struct weft_file *file);
 MPI_Offset weft_shared_move(struct weft_file *file, MPI_Offset distance);
 
 /* Collective, and after the ranks have met: gives its old value. */
@@ -122,8 +113,7 @@ bool weft_access_bounds(const struct weft_access *access, MPI_Offset *low, MPI_O
 bool weft_file_move(struct weft_file *file, bool writes, MPI_Offset offset, char *memory,
                     size_t bytes, size_t *moved);
 
-/* These do nothing to a file that needs no locks. An empty range reaches to the end of the file. */
-bool weft_file_lock(const struct weft_file *file, bool writes, MPI_Offset low, MPI_Offset high);
-bool weft_file_unlock(const struct weft_file *file);
+/* Takes a kind of fcntl's, if the file needs locks. An empty range reaches to its end. */
+bool weft_file_lock(const struct weft_file *file, int kind, MPI_Offset low, MPI_Offset high);
 
 #endif

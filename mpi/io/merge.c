@@ -4,6 +4,7 @@
 #include "mpi/io/file.h"
 #include "runtime/memory.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 enum {
@@ -155,8 +156,7 @@ static bool write_window(struct merger *merger, MPI_Offset low, size_t bytes)
     lay_out(merger, true, merger->window, low);
     for (int i = 0; i < merger->file->comm->size; i++)
         memset(merger->theirs[i].base, 1, merger->theirs[i].bytes);
-    memset(merger->mask, 0, bytes);
-    merger->mask[bytes] = 0;
+    memset(merger->mask, 0, bytes + 1);
     lay_out(merger, true, merger->mask, low);
 
     char *start = merger->mask, *end = merger->mask + bytes;
@@ -185,9 +185,9 @@ static void move_window(struct merger *merger, MPI_Offset low, MPI_Offset high)
     bool writes = merger->access->writes;
     if (!merger->succeeded || low == high)
         return;
-    merger->succeeded = weft_file_lock(merger->file, writes, low, high) &&
+    merger->succeeded = weft_file_lock(merger->file, writes ? F_WRLCK : F_RDLCK, low, high) &&
                         (writes ? write_window : read_window)(merger, low, (size_t)(high - low));
-    merger->succeeded = weft_file_unlock(merger->file) && merger->succeeded;
+    merger->succeeded = weft_file_lock(merger->file, F_UNLCK, 0, 0) && merger->succeeded;
 }
 
 /* Where a window starts, cut to the range that is accessed. */

@@ -15,26 +15,15 @@ enum {
     SIEVE_BYTES = 256 << 10
 };
 
-/* Locks a range, or with a length of 0 the rest of the file. */
-static bool set_lock(const struct weft_file *file, int kind, MPI_Offset offset, MPI_Offset length)
+bool weft_file_lock(const struct weft_file *file, int kind, MPI_Offset low, MPI_Offset high)
 {
     struct flock lock = {
-        .l_type = (short)kind, .l_whence = SEEK_SET, .l_start = offset, .l_len = length};
-    while (fcntl(file->descriptor, F_OFD_SETLKW, &lock) != 0)
+        .l_type = (short)kind, .l_whence = SEEK_SET, .l_start = low, .l_len = high - low};
+    while ((file->atomic || file->caches_loosely) &&
+           fcntl(file->descriptor, F_OFD_SETLKW, &lock) != 0)
         if (errno != EINTR)
             return weft_check_system(false, "lock", file->path);
     return true;
-}
-
-bool weft_file_lock(const struct weft_file *file, bool writes, MPI_Offset low, MPI_Offset high)
-{
-    return !(file->atomic || file->caches_loosely) ||
-           set_lock(file, writes ? F_WRLCK : F_RDLCK, low, high - low);
-}
-
-bool weft_file_unlock(const struct weft_file *file)
-{
-    return !(file->atomic || file->caches_loosely) || set_lock(file, F_UNLCK, 0, 0);
 }
 
 bool weft_file_move(struct weft_file *file, bool writes, MPI_Offset offset, char *memory,
@@ -144,14 +133,14 @@ bool weft_access_alone(struct weft_access *access)
         return true;
     MPI_Offset low = 0, high = 0;
     weft_access_bounds(access, &low, &high);
-    if (!weft_file_lock(file, access->writes, low, high))
+    if (!weft_file_lock(file, access->writes ? F_WRLCK : F_RDLCK, low, high))
         return false;
     size_t moved;
     bool succeeded = data->layout
                          ? move_in_stages(access, &moved)
                          : move_stream(access, access->place, data->base, data->bytes, &moved);
     data->bytes = moved;
-    return weft_file_unlock(file) && succeeded;
+    return weft_file_lock(file, F_UNLCK, 0, 0) && succeeded;
 }
 
 bool weft_access_bounds(const struct weft_access *access, MPI_Offset *low, MPI_Offset *high)

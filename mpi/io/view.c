@@ -1,4 +1,5 @@
 /* Views, and the individual file pointer. */
+#include "mpi/info.h"
 #include "mpi/io/file.h"
 #include "mpi/types/external.h"
 #include "mpi/types/recipe.h"
@@ -29,7 +30,14 @@ size_t weft_view_place(const struct weft_buffer *view, size_t low, size_t high, 
     return low;
 }
 
-bool weft_view_end(const struct weft_file *file, MPI_Offset *position)
+static MPI_Offset offset_of(const struct weft_view *view, MPI_Offset position)
+{
+    return view->bytes.bytes == 0 ? view->displacement
+                                  : weft_view_offset(&view->bytes, (size_t)position * view->unit);
+}
+
+/* In etypes of the view. */
+static bool find_end(const struct weft_file *file, MPI_Offset *position)
 {
     const struct weft_view *view = &file->view;
     MPI_Offset size;
@@ -115,18 +123,18 @@ WEFT_API(MPI_File_set_view, MPI_File handle, MPI_Offset displacement, MPI_Dataty
 {
     WEFT_ENTER;
     struct weft_file *file;
+    struct weft_info *hints = NULL;
     struct weft_view view = {.displacement = displacement};
     if (!weft_check_file(handle, &file) ||
         !weft_check_all(file->comm, check_representation(representation, &view) &&
-                                        check_view(file, etype, filetype, &view)) ||
-        !weft_file_take_hints(file, info))
+                                        check_view(file, etype, filetype, &view) &&
+                                        weft_check_info(info, &hints)))
         return weft_raise_file(file);
 
+    weft_file_take_hints(file, hints);
     MPI_Offset shared = weft_shared_reset(file, 0);
-    if (displacement == MPI_DISPLACEMENT_CURRENT && file->view.bytes.bytes > 0)
-        view.displacement = weft_view_offset(&file->view.bytes, (size_t)shared * file->view.unit);
-    else if (displacement == MPI_DISPLACEMENT_CURRENT)
-        view.displacement = file->view.displacement;
+    if (displacement == MPI_DISPLACEMENT_CURRENT)
+        view.displacement = offset_of(&file->view, shared);
     struct weft_datatype *stored = as_stored(&view, view.filetype);
     view.bytes = tile(stored, view.displacement);
     view.unit = view.external ? view.etype->external_size : view.etype->size;
@@ -180,10 +188,7 @@ WEFT_API(MPI_File_get_byte_offset, MPI_File handle, MPI_Offset position, MPI_Off
     if (!weft_check_file(handle, &file) || !weft_check_pointer(offset, "disp") ||
         !weft_check_position(file, position, 0))
         return weft_raise_file(file);
-    const struct weft_view *view = &file->view;
-    *offset = view->bytes.bytes == 0
-                  ? view->displacement
-                  : weft_view_offset(&view->bytes, (size_t)position * view->unit);
+    *offset = offset_of(&file->view, position);
     return MPI_SUCCESS;
 }
 
@@ -204,7 +209,7 @@ bool weft_check_seek(const struct weft_file *file, MPI_Offset offset, int whence
     if (!weft_check_seekable(file) ||
         !weft_require(whence == MPI_SEEK_SET || whence == MPI_SEEK_CUR || whence == MPI_SEEK_END,
                       MPI_ERR_ARG, "%d is none of the MPI_SEEK_ values.", whence) ||
-        (whence == MPI_SEEK_END && !weft_view_end(file, &base)) ||
+        (whence == MPI_SEEK_END && !find_end(file, &base)) ||
         !weft_check_position(file, __builtin_add_overflow(base, offset, &target) ? -1 : target, 0))
         return false;
     *position = target;

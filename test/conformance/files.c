@@ -2,7 +2,9 @@
 #include "test/harness/conformance.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static char path[4096];
@@ -228,6 +230,21 @@ TEST(files, native_data_keeps_the_hosts_byte_order)
     MPI_File_read_at(file, 4 * world_rank, &again, 4, MPI_BYTE, MPI_STATUS_IGNORE);
     CHECK_EQ(again, value);
     MPI_File_close(&file);
+}
+
+TEST(files, a_write_that_is_cut_short_fails)
+{
+    MPI_File file = open_new(MPI_MODE_RDWR, "", 0);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    void (*handler)(int) = signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, usual.rlim_max});
+    int code = MPI_File_write(file, "too long", 8, MPI_BYTE, MPI_STATUS_IGNORE);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    (void)signal(SIGXFSZ, handler);
+    CHECK_ERROR(code, MPI_ERR_IO);
+    close_and_check(&file, "too ", 4);
 }
 
 static int open_again(const char *name, int mode, MPI_File *file)
