@@ -83,7 +83,8 @@ static inline void weft_unpack_inline(const struct weft_buffer *to, size_t offse
 }
 
 /* The updates of 4 or 8 `bytes` that counters and locks are made of, without a call. False, with
- * nothing done, for any other, or if the control is busy. */
+ * nothing done, for any other, or if the control is busy. Only a compare-and-swap has `compared`.
+ */
 WEFT_INLINE bool weft_update_word(struct weft_control *control, void *word, size_t bytes,
                                   struct weft_update update, const void *compared)
 {
@@ -103,8 +104,7 @@ WEFT_INLINE bool weft_update_word(struct weft_control *control, void *word, size
         double real;
     } old, new;
     memcpy(&old, word, bytes);
-    if (update.operation != WEFT_OP_NO_OP &&
-        (update.operation != WEFT_OP_COMPARE_AND_SWAP || memcmp(&old, compared, bytes) == 0)) {
+    if (update.operation != WEFT_OP_NO_OP && (!compared || memcmp(&old, compared, bytes) == 0)) {
         memcpy(&new, update.operand, bytes);
         if (adds && bytes == sizeof(uint32_t))
             new.narrow += old.narrow;

@@ -150,8 +150,10 @@ static void serve_short(const struct weft_record *record, const char *payload,
         struct weft_control *control = weft_own_target(reply->window)->control;
         struct weft_update update = {record->operation, record->element, record->offset,
                                      record->bytes,     payload,         fetched};
+        const char *compared =
+            update.operation == WEFT_OP_COMPARE_AND_SWAP ? payload + update.bytes : NULL;
         if (target->layout || !weft_update_word(control, (char *)target->base + update.offset,
-                                                sizeof(uint64_t), update, payload + update.bytes))
+                                                sizeof(uint64_t), update, compared))
             weft_update(control, target, &update);
     }
 }
