@@ -124,6 +124,7 @@ add_dense_list(struct shape *shape, struct weft_integers lengths, bool lengths_v
     const ptrdiff_t size = part->extent, start = part->true_lb,
                     common = weft_integer_at(lengths, 0);
     ptrdiff_t low = PTRDIFF_MAX, high = PTRDIFF_MIN, copies = 0;
+    ptrdiff_t previous = 0, step = 0, turns = 0, length_bits = 0;
     if (!lengths_vary && (common <= 0 || common > INT32_MAX))
         return false;
     for (MPI_Count i = 0; i < places.count; i++) {
@@ -137,16 +138,32 @@ add_dense_list(struct shape *shape, struct weft_integers lengths, bool lengths_v
         low = first < low ? first : low;
         high = last > high ? last : high;
         copies += length;
+        length_bits |= length;
+        turns += first - previous != step;
+        step = first - previous;
+        previous = first;
     }
     if (copies == 0 || !account(shape, low, high, copies, part))
         return false;
+
+    /* Short blocks with no steady stride go into a table, cut into grains of one length. */
+    enum { FEWEST_TURNS = 16, MOST_GRAINS_A_TURN = 8 };
     struct weft_layout **layout = &shape->type->layout;
+    ptrdiff_t grain = lengths_vary ? length_bits & -length_bits : common, grains = copies / grain;
+    uint32_t *table = NULL, *next = NULL;
+    if (turns > FEWEST_TURNS && grains <= MOST_GRAINS_A_TURN * turns && high - low <= UINT32_MAX)
+        table = next = weft_alloc((size_t)grains * sizeof *table);
     for (MPI_Count i = 0; i < places.count; i++) {
-        MPI_Count length = lengths_vary ? weft_integer_at(lengths, i) : common;
-        if (length > 0)
-            weft_layout_append_bytes(layout, weft_integer_at(places.values, i) * unit + start,
-                                     (size_t)(length * size));
+        ptrdiff_t length = lengths_vary ? weft_integer_at(lengths, i) : common;
+        ptrdiff_t first = weft_integer_at(places.values, i) * unit;
+        if (!table && length > 0)
+            weft_layout_append_bytes(layout, first + start, (size_t)(length * size));
+        for (ptrdiff_t inside = 0; table && inside < length; inside += grain)
+            *next++ = (uint32_t)(first - low + inside * size);
     }
+    if (table)
+        weft_layout_append_table(layout, low + start, table, (size_t)grains,
+                                 (size_t)(grain * size));
     return true;
 }
 

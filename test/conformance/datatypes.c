@@ -294,6 +294,39 @@ TEST(datatypes, lists_with_empty_and_far_blocks_have_the_right_bounds)
     CHECK_ERROR(MPI_Type_indexed(2, (int[]){1, -1}, (int[]){0, 4}, MPI_INT, &type), MPI_ERR_ARG);
 }
 
+TEST(datatypes, long_irregular_lists_move_their_blocks_alone)
+{
+    enum { MOST = 6000, SLOT = 12, WORDS = MOST * SLOT };
+    int *lengths = test_alloc(MOST * sizeof(int)), *places = test_alloc(MOST * sizeof(int));
+    int *out = test_alloc(WORDS * sizeof(int)), *in = test_alloc(WORDS * sizeof(int));
+    int *expected = test_alloc(WORDS * sizeof(int));
+    int next = (world_rank + 1) % world_size, previous = (world_rank + world_size - 1) % world_size;
+    for (int round = 0; round < 12; round++) {
+        int count = round < 6 ? 40 : MOST, grain = 1 + round % 3;
+        bool varies = round % 2, descends = round % 4 > 1;
+        for (int i = 0; i < WORDS; i++) {
+            out[i] = i * 64 + world_rank;
+            in[i] = expected[i] = -1;
+        }
+        for (int i = 0; i < count; i++) {
+            lengths[i] = grain * (varies ? (int)test_random_below(4) : 1);
+            places[i] = (descends ? count - 1 - i : i) * SLOT + (int)test_random_below(3);
+            for (int word = places[i]; word < places[i] + lengths[i]; word++)
+                expected[word] = word * 64 + previous;
+        }
+        MPI_Datatype type;
+        if (varies)
+            MPI_Type_indexed(count, lengths, places, MPI_INT, &type);
+        else
+            MPI_Type_create_indexed_block(count, grain, places, MPI_INT, &type);
+        MPI_Type_commit(&type);
+        MPI_Sendrecv(out, 1, type, next, 0, in, 1, type, previous, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+        MPI_Type_free(&type);
+        CHECK(memcmp(in, expected, WORDS * sizeof(int)) == 0);
+    }
+}
+
 TEST(datatypes, resized_bounds_override_the_data_around_them)
 {
     MPI_Datatype narrow, both, empty;

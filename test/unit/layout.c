@@ -18,9 +18,35 @@ static long between(long low, long high)
     return low + (long)test_random_below((uint64_t)(high - low) + 1);
 }
 
+/* Blocks in any order, none on another. */
+static void fill_with_table(struct model *model)
+{
+    long count = between(1, 20), block = between(0, 1) ? 4 * between(1, 2) : between(1, 11);
+    long low = between(-9, 9), place = 0;
+    uint32_t *places = malloc((size_t)count * sizeof *places);
+    bool shuffles = between(0, 1);
+    for (long i = 0; i < count; i++, place += block + between(0, 3)) {
+        long other = shuffles ? between(0, i) : i;
+        places[i] = (uint32_t)place;
+        places[i] = places[other];
+        places[other] = (uint32_t)place;
+    }
+    model->extent = place;
+    model->bytes = count * block;
+    for (long i = 0; i < model->bytes; i++)
+        model->offsets[i] = low + places[i / block] + i % block;
+    model->layout = weft_layout_begin();
+    weft_layout_append_table(&model->layout, low, places, (size_t)count, (size_t)block);
+    model->layout = weft_layout_finish(model->layout, model->extent);
+}
+
 static struct model *random_model(int depth)
 {
     struct model *model = malloc(sizeof *model);
+    if (depth == 0 && between(0, 4) == 0) {
+        fill_with_table(model);
+        return model;
+    }
     if (depth == 0) {
         long word = weft_job.swaps_bytes ? 1L << between(0, 3) : 1;
         model->extent = model->bytes = word * between(1, between(0, 3) ? 8 / word : 40);

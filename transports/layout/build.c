@@ -6,10 +6,7 @@
 
 #include <stdlib.h>
 
-enum {
-    MOST_RUNS_COPIED = 8, /* a part with more is referred to instead */
-    MOST_GRAINS_A_RUN = 8 /* on average, for a table to be made */
-};
+enum { MOST_RUNS_COPIED = 8 }; /* a part with more is referred to instead */
 
 void weft_layout_retain(struct weft_layout *layout)
 {
@@ -126,7 +123,7 @@ static struct weft_run repeat(struct weft_run run, size_t count, ptrdiff_t strid
 /* One element as a run, which borrows its inner layout. */
 static struct weft_run as_run(struct weft_layout *layout)
 {
-    if (layout->run_count == 1)
+    if (layout->run_count == 1 && layout->places == NULL)
         return layout->runs[0];
     return (struct weft_run){.count = 1, .block = layout->bytes, .inner = layout};
 }
@@ -136,7 +133,7 @@ void weft_layout_append(struct weft_layout **building, ptrdiff_t offset, size_t 
 {
     if (count == 0 || length == 0 || part->bytes == 0)
         return;
-    bool copied = count == 1 && length == 1 && part->run_count <= MOST_RUNS_COPIED;
+    bool copied = count == 1 && length == 1 && part->run_count <= MOST_RUNS_COPIED && !part->places;
     for (size_t i = 0; i < (copied ? part->run_count : 1); i++) {
         struct weft_run run = copied ? part->runs[i] : as_run(part);
         weft_layout_retain(run.inner);
@@ -146,10 +143,16 @@ void weft_layout_append(struct weft_layout **building, ptrdiff_t offset, size_t 
     }
 }
 
-__attribute__((flatten)) void weft_layout_append_bytes(struct weft_layout **building,
-                                                       ptrdiff_t offset, size_t bytes)
+void weft_layout_append_bytes(struct weft_layout **building, ptrdiff_t offset, size_t bytes)
 {
     add(building, (struct weft_run){.offset = offset, .count = 1, .block = bytes});
+}
+
+void weft_layout_append_table(struct weft_layout **building, ptrdiff_t low, uint32_t *places,
+                              size_t count, size_t block)
+{
+    weft_layout_push(building, (struct weft_run){.offset = low, .count = count, .block = block});
+    (*building)->places = places;
 }
 
 /* Counts a run into its layout's size and bounds; false if they overflow. */
@@ -179,31 +182,18 @@ static bool measure(struct weft_layout *layout, struct weft_run *run)
     return true;
 }
 
-static size_t common_divisor(size_t a, size_t b)
+static void measure_table(struct weft_layout *layout)
 {
-    return b == 0 ? a : common_divisor(b, a % b);
-}
-
-static void tabulate(struct weft_layout *layout)
-{
-    const struct weft_run *end = layout->runs + layout->run_count;
-    if (!layout->flat || layout->run_count <= MOST_RUNS_COPIED ||
-        (size_t)layout->high - (size_t)layout->low > UINT32_MAX)
-        return;
-    size_t grain = layout->runs[0].block;
-    for (const struct weft_run *run = layout->runs; run < end; run++)
-        if ((grain | run->block) & (grain - 1)) /* which spares powers of two the division */
-            grain = common_divisor(run->block, grain);
-    if (layout->bytes / grain > MOST_GRAINS_A_RUN * layout->run_count)
-        return;
-
-    layout->grain = grain;
-    uint32_t *place = layout->places = weft_alloc(layout->bytes / grain * sizeof *place);
-    for (const struct weft_run *run = layout->runs; run < end; run++)
-        for (size_t i = 0; i < run->count; i++)
-            for (size_t inside = 0; inside < run->block; inside += grain)
-                *place++ = (uint32_t)((size_t)(run->offset - layout->low) +
-                                      i * (size_t)run->stride + inside);
+    const uint32_t *places = layout->places;
+    size_t block = layout->runs->block, highest = places[0];
+    bool ascends = true;
+    for (size_t i = 1; i < layout->runs->count; i++) {
+        ascends &= places[i] >= places[i - 1] + block;
+        highest = weft_max(highest, places[i]);
+    }
+    layout->high += (ptrdiff_t)highest;
+    layout->ascends = ascends;
+    layout->flat = false;
 }
 
 struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t extent)
@@ -219,7 +209,8 @@ struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t e
             return NULL;
         }
     }
-    tabulate(layout);
+    if (layout->places != NULL)
+        measure_table(layout);
     layout->repeated = as_run(layout);
     if (layout->repeated.count == 1)
         layout->repeated.stride = extent;

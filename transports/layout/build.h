@@ -17,6 +17,11 @@ void weft_layout_append(struct weft_layout **building, ptrdiff_t offset, size_t 
 /* Appends contiguous bytes, at least one, that need no conversion. */
 void weft_layout_append_bytes(struct weft_layout **building, ptrdiff_t offset, size_t bytes);
 
+/* The only part of a layout: blocks that need no conversion, each at its distance from `low`. The
+ * layout takes over `places`, of which one is 0. */
+void weft_layout_append_table(struct weft_layout **building, ptrdiff_t low, uint32_t *places,
+                              size_t count, size_t block);
+
 /* Returns the first reference, or NULL if the bounds overflow. */
 struct weft_layout *weft_layout_finish(struct weft_layout *building, ptrdiff_t extent);
 

@@ -168,43 +168,48 @@ static void move_columns(enum direction way, const struct weft_run *outer, char 
 static void move_whole(enum direction way, const struct weft_run *run, char *first, char *stream,
                        size_t count);
 
-ALWAYS_INLINE void move_grains(enum direction way, char *low, const uint32_t *places, char *stream,
-                               size_t count, size_t grain)
+ALWAYS_INLINE void move_listed(enum direction way, char *low, const uint32_t *places, char *stream,
+                               size_t count, size_t block)
 {
     if (way == PACK) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < count; i++)
-            copy_piece(stream + i * grain, low + places[i], grain);
+            copy_piece(stream + i * block, low + places[i], block);
     } else {
 #pragma GCC unroll 4
         for (size_t i = 0; i < count; i++)
-            copy_piece(low + places[i], stream + i * grain, grain);
+            copy_piece(low + places[i], stream + i * block, block);
     }
 }
 
+/* Moves a range of one element: the end of a block, whole blocks, and the start of a block. */
 static void move_by_table(enum direction way, const struct weft_layout *layout, char *element,
                           size_t skip, char *stream, size_t bytes)
 {
-    char *low = weft_displace(element, layout->low);
-    const uint32_t *places = layout->places + skip / layout->grain;
-    if (layout->grain == 8)
-        move_grains(way, low, places, stream, bytes / 8, 8);
-    else if (layout->grain == 4)
-        move_grains(way, low, places, stream, bytes / 4, 4);
+    const struct weft_run *run = layout->runs;
+    char *low = weft_displace(element, run->offset);
+    const uint32_t *places = layout->places + skip / run->block;
+    if ((skip %= run->block) > 0) {
+        size_t head = weft_min(bytes, run->block - skip);
+        move_bytes(way, run, low + *places++, skip, stream, head);
+        stream += head;
+        bytes -= head;
+    }
+    size_t count = bytes / run->block, tail = bytes % run->block;
+    if (run->block == 8)
+        move_listed(way, low, places, stream, count, 8);
+    else if (run->block == 4)
+        move_listed(way, low, places, stream, count, 4);
     else
-        move_grains(way, low, places, stream, bytes / layout->grain, layout->grain);
+        move_listed(way, low, places, stream, count, run->block);
+    if (tail > 0)
+        move_bytes(way, run, low + places[count], 0, stream + bytes - tail, tail);
 }
 
 /* Moves whole runs of one element. */
-ALWAYS_INLINE void move_runs(enum direction way, const struct weft_layout *layout,
-                             const struct weft_run *run, const struct weft_run *end, char *element,
-                             char *stream)
+ALWAYS_INLINE void move_runs(enum direction way, const struct weft_run *run,
+                             const struct weft_run *end, char *element, char *stream)
 {
-    if (layout->places != NULL && run < end) {
-        size_t stop = end[-1].start + end[-1].count * end[-1].block;
-        move_by_table(way, layout, element, run->start, stream, stop - run->start);
-        return;
-    }
     for (; run < end; stream += run->count * run->block, run++) {
         char *first = weft_displace(element, run->offset);
         if (run->count > 1 || run->inner != NULL || run->word > 1)
@@ -232,8 +237,10 @@ static void move_whole(enum direction way, const struct weft_run *run, char *fir
     for (; count > 0; count--, first = weft_displace(first, run->stride), stream += run->block) {
         if (inner == NULL)
             move_bytes(way, run, first, 0, stream, run->block);
+        else if (inner->places != NULL)
+            move_by_table(way, inner, first, 0, stream, run->block);
         else
-            move_runs(way, inner, inner->runs, inner->runs + inner->run_count, first, stream);
+            move_runs(way, inner->runs, inner->runs + inner->run_count, first, stream);
     }
 }
 
@@ -248,6 +255,10 @@ static void move_part(enum direction way, const struct weft_run *run, char *bloc
         move_bytes(way, run, block, skip, stream, bytes);
         return;
     }
+    if (run->inner->places != NULL) {
+        move_by_table(way, run->inner, block, skip, stream, bytes);
+        return;
+    }
     const struct weft_run *first = weft_run_at(run->inner, skip);
     const struct weft_run *last = weft_run_at(run->inner, skip + bytes - 1);
     if (first == last) {
@@ -256,7 +267,7 @@ static void move_part(enum direction way, const struct weft_run *run, char *bloc
     }
     size_t head = first[1].start - skip, before_last = last->start - skip;
     move_range(way, first, block, skip - first->start, stream, head);
-    move_runs(way, run->inner, first + 1, last, block, stream + head);
+    move_runs(way, first + 1, last, block, stream + head);
     move_range(way, last, block, 0, stream + before_last, bytes - before_last);
 }
 

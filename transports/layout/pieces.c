@@ -24,13 +24,13 @@ static bool list_piece(struct listing *listing, char *address, size_t bytes)
     return listing->bytes_left > 0;
 }
 
-static bool list_run(struct listing *listing, const struct weft_run *run, size_t count,
-                     const char *element, size_t skip)
+static bool list_run(struct listing *listing, const struct weft_run *run, const uint32_t *places,
+                     size_t count, const char *element, size_t skip)
 {
     const struct weft_layout *inner = run->inner;
     size_t index = skip == 0 ? 0 : skip / run->block;
     for (skip -= index * run->block; index < count; index++, skip = 0) {
-        char *block = weft_displace(element, run->offset + (ptrdiff_t)index * run->stride);
+        char *block = weft_displace(element, weft_block_offset(run, places, index));
         if (inner == NULL) {
             if (!list_piece(listing, weft_displace(block, (ptrdiff_t)skip), run->block - skip))
                 return false;
@@ -38,7 +38,7 @@ static bool list_run(struct listing *listing, const struct weft_run *run, size_t
         }
         for (const struct weft_run *part = skip == 0 ? inner->runs : weft_run_at(inner, skip);
              part < inner->runs + inner->run_count; part++)
-            if (!list_run(listing, part, part->count, block,
+            if (!list_run(listing, part, inner->places, part->count, block,
                           skip > part->start ? skip - part->start : 0))
                 return false;
     }
@@ -52,7 +52,7 @@ size_t weft_buffer_pieces(const struct weft_buffer *buffer, size_t offset, size_
     if (bytes > 0 && buffer->layout == NULL)
         list_piece(&listing, weft_displace(buffer->base, (ptrdiff_t)offset), bytes);
     else if (bytes > 0)
-        list_run(&listing, &buffer->layout->repeated, SIZE_MAX, buffer->base, offset);
+        list_run(&listing, &buffer->layout->repeated, NULL, SIZE_MAX, buffer->base, offset);
     *count = listing.count;
     return bytes - listing.bytes_left;
 }

@@ -20,14 +20,12 @@ struct weft_layout {
     ptrdiff_t extent, low, high;
     size_t pieces;
     bool ascends;
-    bool flat;                /* no run has an inner layout, or words to mirror */
+    bool flat;                /* no run has an inner layout, a table or words to mirror */
     struct weft_run repeated; /* a whole buffer as one run, whose count is not used */
 
-    /* An irregular list of short pieces also has a table: the distance from `low` of each grain of
-     * its stream. Copying by that has no branch to mispredict. */
-    size_t grain;
+    /* An irregular list of short blocks is one run with no stride, and the distance of each block
+     * from the run's offset. Copying by that has no branch to mispredict. */
     uint32_t *places;
-
     void *serial;
     size_t serial_bytes;
     size_t serial_index; /* scratch, while a serial form is written */
@@ -37,6 +35,13 @@ struct weft_layout {
 
 /* Adds a run as it is, and takes over its reference to the inner layout. */
 void weft_layout_push(struct weft_layout **building, struct weft_run run);
+
+/* Where a block of a run lies in its element. `places` are those of the run's layout. */
+static inline ptrdiff_t weft_block_offset(const struct weft_run *run, const uint32_t *places,
+                                          size_t index)
+{
+    return run->offset + (places ? (ptrdiff_t)places[index] : (ptrdiff_t)index * run->stride);
+}
 
 /* The run that holds this offset of the layout's stream. */
 static inline const struct weft_run *weft_run_at(const struct weft_layout *layout, size_t offset)

@@ -26,18 +26,20 @@ static void write_layout(struct writer *writer, struct weft_layout *layout)
         write_layout(writer, layout->runs[i].inner);
     layout->serial_index = ++writer->layouts;
 
-    size_t start = writer->count;
-    writer->count += HEAD_FIELDS + layout->run_count * RUN_FIELDS;
+    /* A table goes as a run for each block. */
+    size_t start = writer->count, runs = layout->places ? layout->runs->count : layout->run_count;
+    writer->count += HEAD_FIELDS + runs * RUN_FIELDS;
     writer->fields = weft_realloc(writer->fields, writer->count, sizeof *writer->fields);
     uint64_t *fields = writer->fields + start;
     fields[EXTENT] = htole64((uint64_t)layout->extent);
-    fields[RUN_COUNT] = htole64(layout->run_count);
+    fields[RUN_COUNT] = htole64(runs);
     fields += HEAD_FIELDS;
-    for (size_t i = 0; i < layout->run_count; i++, fields += RUN_FIELDS) {
-        const struct weft_run *run = &layout->runs[i];
-        fields[OFFSET] = htole64((uint64_t)run->offset);
+    for (size_t i = 0; i < runs; i++, fields += RUN_FIELDS) {
+        const struct weft_run *run = &layout->runs[layout->places ? 0 : i];
+        fields[OFFSET] =
+            htole64((uint64_t)(run->offset + (layout->places ? layout->places[i] : 0)));
         fields[STRIDE] = htole64((uint64_t)run->stride);
-        fields[COUNT] = htole64(run->count);
+        fields[COUNT] = htole64(layout->places ? 1 : run->count);
         fields[BLOCK] = htole64(run->block);
         fields[WORD] = htole64(run->word);
         fields[INNER] = htole64(run->inner ? run->inner->serial_index : 0);
