@@ -37,6 +37,8 @@ static inline bool weft_pair_serves(const struct weft_team *team,
     /* On a board of its own, such a call never gets a line back, and messages are faster. */
     if (what->form == WEFT_PERSISTENT && what->kind >= WEFT_BCAST && what->kind <= WEFT_SCATTERV)
         return false;
+    if (what->kind == WEFT_ALLREDUCE && weft_is_worth_sharing(what->reduction, what->bytes))
+        return false;
     return weft_is_pair(team) && !what->neighbors &&
            (what->bytes <= WEFT_LARGEST_ROUND || !what->reduction || what->reduction->unit);
 }

@@ -54,6 +54,17 @@ static inline void weft_combine_tier(const struct weft_reduction *reduction,
         weft_combine_many(reduction, tier, out, parts, bytes);
 }
 
+/* Whether combining takes so much longer than moving that even two members should share it. */
+static inline bool weft_is_worth_sharing(const struct weft_reduction *reduction, size_t bytes)
+{
+    enum { COSTLY_BYTES = 8 << 10 };
+    return bytes >= COSTLY_BYTES && reduction->unit &&
+           (reduction->element == WEFT_ELEMENT_LONG_DOUBLE ||
+            reduction->element >= WEFT_ELEMENT_LONG_DOUBLE_COMPLEX ||
+            (reduction->element > WEFT_ELEMENT_LONG_DOUBLE &&
+             reduction->operation == WEFT_OP_PROD));
+}
+
 /* A length of at most `bytes`, and near `wanted`, at which the data may be cut. */
 static inline size_t weft_cut_at(const struct weft_reduction *reduction, size_t wanted,
                                  size_t bytes)

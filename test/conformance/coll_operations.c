@@ -113,6 +113,27 @@ TEST(operations, real_and_complex_numbers)
     CHECK_ARITHMETIC(double complex, MPI_C_DOUBLE_COMPLEX, exact_complex, double complex);
 }
 
+/* Even two ranks share the work of these. */
+TEST(operations, long_arrays_of_costly_numbers)
+{
+    enum { MANY = 1001 };
+    double complex *mine = test_alloc(MANY * sizeof *mine), *all = test_alloc(MANY * sizeof *all);
+    for (int round = 0; round < 12; round++) {
+        for (int i = 0; i < MANY; i++)
+            all[i] = mine[i] = world_rank == (i + round) % world_size ? i + round : I;
+        MPI_Request request = MPI_REQUEST_NULL;
+        const void *in = round % 3 ? mine : MPI_IN_PLACE;
+        if (round % 2)
+            MPI_Allreduce(in, all, MANY, MPI_C_DOUBLE_COMPLEX, MPI_PROD, MPI_COMM_WORLD);
+        else
+            MPI_Iallreduce(in, all, MANY, MPI_C_DOUBLE_COMPLEX, MPI_PROD, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        const double complex turns[] = {1, I, -1, -I};
+        for (int i = 0; i < MANY; i++)
+            CHECK(all[i] == (i + round) * turns[(world_size - 1) % 4]);
+    }
+}
+
 #define CHECK_LOCATION(type, datatype, op, better)                                                 \
     do {                                                                                           \
         struct {                                                                                   \
