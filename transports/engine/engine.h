@@ -41,7 +41,7 @@ void weft_task_cancel(struct weft_task *task);
 struct weft_index_entry {
     struct weft_envelope key;
     struct weft_list same_key;
-    struct weft_index_entry *next_key;
+    struct weft_index_entry *next_key, **link; /* `link` points here if this is the oldest */
 };
 
 /* One send or receive. A start call sets every field, and the engine uses the memory until `done`.

@@ -4,6 +4,7 @@
 #include "transports/engine/node.h"
 
 enum { ANY_SOURCE_BIT = 1, ANY_TAG_BIT = 2 };
+enum { SHALLOW = 8 }; /* so many entries cost less to compare again and again than to hash */
 
 struct weft_queues weft_queues = {
     {&weft_queues.recent_receives, &weft_queues.recent_receives},
@@ -38,8 +39,6 @@ static struct weft_op *oldest_indexed_receive(struct weft_envelope message)
 {
     struct weft_op *oldest = NULL;
     for (unsigned pattern = 0; pattern < WEFT_PATTERNS; pattern++) {
-        if (receive_index[pattern].key_count == 0)
-            continue;
         struct weft_index_entry *entry =
             weft_index_oldest(&receive_index[pattern], key_of(message, pattern));
         if (!entry)
@@ -51,6 +50,16 @@ static struct weft_op *oldest_indexed_receive(struct weft_envelope message)
     return oldest;
 }
 
+static void index_oldest_receive(void)
+{
+    struct weft_op *op = weft_container_of(weft_queues.recent_receives.next, struct weft_op, queue);
+    weft_list_remove(&op->queue);
+    op->stage = WEFT_OP_INDEXED;
+    op->posted.order = receives_indexed++;
+    weft_list_append(&weft_queues.indexed_receives, &op->queue);
+    weft_index_add(&receive_index[pattern_of(op->envelope)], &op->posted.entry, op->envelope);
+}
+
 struct weft_op *weft_match_receive(struct weft_envelope message)
 {
     struct weft_op *op =
@@ -59,15 +68,16 @@ struct weft_op *weft_match_receive(struct weft_envelope message)
         weft_match_withdraw(op);
         return op;
     }
-    while (!weft_list_is_empty(&weft_queues.recent_receives)) {
-        op = weft_container_of(weft_queues.recent_receives.next, struct weft_op, queue);
-        weft_list_remove(&op->queue);
-        if (weft_envelope_matches(&op->envelope, message))
+    struct weft_list *recent = &weft_queues.recent_receives;
+    size_t passed = 0;
+    for (struct weft_list *at = recent->next; at != recent; at = at->next) {
+        op = weft_container_of(at, struct weft_op, queue);
+        if (weft_envelope_matches(&op->envelope, message)) {
+            weft_list_remove(at);
             return op;
-        op->stage = WEFT_OP_INDEXED;
-        op->posted.order = receives_indexed++;
-        weft_list_append(&weft_queues.indexed_receives, &op->queue);
-        weft_index_add(&receive_index[pattern_of(op->envelope)], &op->posted.entry, op->envelope);
+        }
+        if (++passed > SHALLOW)
+            index_oldest_receive();
     }
     return NULL;
 }
@@ -85,22 +95,29 @@ void weft_match_add_early(struct weft_early *early)
     weft_list_append(&weft_queues.early, &early->queue);
 }
 
+static void index_next_early(unsigned pattern)
+{
+    last_indexed[pattern] = last_indexed[pattern]->next;
+    struct weft_early *early = weft_container_of(last_indexed[pattern], struct weft_early, queue);
+    weft_index_add(&early_index[pattern], &early->entries[pattern],
+                   key_of(early->arrival.envelope, pattern));
+    early->indexed |= 1U << pattern;
+}
+
 struct weft_early *weft_match_find_early(struct weft_envelope wanted)
 {
     unsigned pattern = pattern_of(wanted);
     struct weft_index_entry *entry = weft_index_oldest(&early_index[pattern], wanted);
     if (entry)
         return weft_container_of(entry - pattern, struct weft_early, entries);
-
-    while (last_indexed[pattern]->next != &weft_queues.early) {
-        struct weft_early *early =
-            weft_container_of(last_indexed[pattern]->next, struct weft_early, queue);
+    size_t passed = 0;
+    for (struct weft_list *at = last_indexed[pattern]->next; at != &weft_queues.early;
+         at = at->next) {
+        struct weft_early *early = weft_container_of(at, struct weft_early, queue);
         if (weft_envelope_matches(&wanted, early->arrival.envelope))
             return early;
-        weft_index_add(&early_index[pattern], &early->entries[pattern],
-                       key_of(early->arrival.envelope, pattern));
-        early->indexed |= 1U << pattern;
-        last_indexed[pattern] = &early->queue;
+        if (++passed > SHALLOW)
+            index_next_early(pattern);
     }
     return NULL;
 }

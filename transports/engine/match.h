@@ -1,5 +1,5 @@
 /* The queues of unmatched receives and of early messages. Programs mostly match the oldest entry,
- * which costs one comparison. An entry is hashed only once a search has passed over it, so the
+ * which costs one comparison. An entry is hashed only once a search has gone well past it, so the
  * cost stays flat however deep a queue is. */
 #ifndef WEFT_ENGINE_MATCH_H
 #define WEFT_ENGINE_MATCH_H
