@@ -70,12 +70,15 @@ __attribute__((noinline)) static bool full_round(void)
     return (!weft_list_is_empty(&tasks) && run_tasks()) || worked;
 }
 
-/* A task that a frame schedules in a short round runs in the next. */
 bool weft_progress(void)
 {
     if (weft_unlikely(--rounds_to_watch == 0 || !weft_list_is_empty(&tasks)))
         return full_round();
-    return weft_paths_progress();
+    if (!weft_paths_progress())
+        return false;
+    if (weft_unlikely(tasks_have_work) && !weft_list_is_empty(&tasks))
+        run_tasks();
+    return true;
 }
 
 void weft_watch(struct weft_watch *watch, uint32_t events)
