@@ -1,6 +1,7 @@
 /* Starting and ending MPI. */
 #include "mpi/comm/comm.h"
 #include "mpi/p2p/request.h"
+#include "mpi/rma/window.h"
 #include "mpi/types/datatype.h"
 #include "transports/engine/engine.h"
 
@@ -28,7 +29,8 @@ static int start(int level)
         return weft_raise(NULL);
     thread_level = level;
     main_thread = pthread_self();
-    weft_threaded = level == MPI_THREAD_MULTIPLE;
+    if (level == MPI_THREAD_MULTIPLE)
+        weft_lock_enable();
 
     WEFT_LOCK_SCOPE;
     if (!weft_check_status(weft_engine_open()))
@@ -66,6 +68,7 @@ WEFT_API(MPI_Finalize, void)
     weft_current_call = "MPI_Finalize";
     weft_p2p_finalize();
     weft_comms_close();
+    weft_windows_close();
     weft_engine_close();
     weft_requests_close();
     weft_datatypes_close();

@@ -10,8 +10,6 @@
 #include <endian.h>
 #include <stdlib.h>
 
-#include "mpi/rma/calls.def"
-
 struct weft_window *weft_first_windows[WEFT_FIRST_WINDOWS];
 
 /* Only the first changes what Weft does. It is fixed when the window is made. */
@@ -134,6 +132,11 @@ static void list_among_first(uint32_t handle, struct weft_window *window)
 {
     if (handle - WEFT_FIRST_WINDOW < WEFT_FIRST_WINDOWS)
         weft_first_windows[handle - WEFT_FIRST_WINDOW] = window;
+}
+
+void weft_windows_close(void)
+{
+    memset(weft_first_windows, 0, sizeof weft_first_windows);
 }
 
 /* `base` is the memory of a created window, and otherwise where its address goes. */

@@ -160,6 +160,9 @@ struct weft_window *weft_window_open(struct weft_comm *parent, int flavor, void 
                                      MPI_Aint size, MPI_Aint unit, const struct weft_info *hints);
 void weft_window_close(struct weft_window *window);
 
+/* For MPI_Finalize: calls on windows that were never freed then take the path that checks. */
+void weft_windows_close(void);
+
 /* The second comes once every origin has had all its replies. */
 void weft_serve_open(struct weft_window *window);
 void weft_serve_close(struct weft_window *window);

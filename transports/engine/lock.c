@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -27,15 +28,50 @@ static bool one_watches;
 static atomic_uint calls;
 static struct weft_watch bell = {.fd = -1};
 
-static void take(void)
+/* Many programs that ask for threads call MPI from the first alone. Until another calls, that one
+ * takes the lock with plain stores, and it is the other that pays for the race. */
+static _Thread_local bool is_favoured;
+static atomic_bool favoured_holds, favour_ended;
+
+static void contend(void)
 {
-    if (!atomic_exchange_explicit(&taken, true, memory_order_acquire))
-        return;
     atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
     while (atomic_load_explicit(&taken, memory_order_relaxed) ||
            atomic_exchange_explicit(&taken, true, memory_order_acquire))
         sched_yield();
+    if (!atomic_load_explicit(&favour_ended, memory_order_relaxed)) {
+        atomic_store(&favour_ended, true);
+        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+        while (atomic_load_explicit(&favoured_holds, memory_order_acquire))
+            sched_yield();
+    }
     atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
+}
+
+static inline void take(void)
+{
+    if (weft_likely(is_favoured)) {
+        atomic_store_explicit(&favoured_holds, true, memory_order_relaxed);
+        atomic_signal_fence(memory_order_seq_cst);
+        if (weft_likely(!atomic_load_explicit(&favour_ended, memory_order_relaxed)))
+            return;
+        is_favoured = false;
+        atomic_store_explicit(&favoured_holds, false, memory_order_release);
+    }
+    if (!atomic_load_explicit(&favour_ended, memory_order_relaxed) ||
+        atomic_exchange_explicit(&taken, true, memory_order_acquire))
+        contend();
+}
+
+static inline void give(void)
+{
+    atomic_store_explicit(is_favoured ? &favoured_holds : &taken, false, memory_order_release);
+}
+
+void weft_lock_enable(void)
+{
+    is_favoured = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+    weft_threaded = true;
 }
 
 static void wake_sleepers(void)
@@ -59,7 +95,7 @@ void weft_lock_release(void)
         return;
     if (weft_unlikely(sleepers > 0))
         wake_sleepers();
-    atomic_store_explicit(&taken, false, memory_order_release);
+    give();
 }
 
 unsigned weft_lock_drop(void)
@@ -67,7 +103,7 @@ unsigned weft_lock_drop(void)
     unsigned held = depth;
     depth = 0;
     if (held > 0)
-        atomic_store_explicit(&taken, false, memory_order_release);
+        give();
     return held;
 }
 

@@ -7,9 +7,10 @@
 
 #include <stdbool.h>
 
-/* Set before weft_engine_open, and then never changed. */
+/* Set by weft_lock_enable, which comes before weft_engine_open, and then never changed. */
 extern __attribute__((visibility("hidden"))) bool weft_threaded;
 
+void weft_lock_enable(void);
 void weft_lock_acquire(void);
 void weft_lock_release(void);
 
