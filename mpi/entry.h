@@ -19,13 +19,10 @@
 #include "runtime/message.h"
 #include "transports/engine/lock.h"
 
-#define WEFT_CALL(type, name, parameters)                                                          \
-    __attribute__((visibility("default"))) type P##name parameters;
-
 /* Begins the definition of PMPI_x, and makes MPI_x its weak alias. */
 #define WEFT_API(name, ...) WEFT_API_RETURNING(int, name, (__VA_ARGS__))
 #define WEFT_API_RETURNING(type, name, parameters)                                                 \
-    WEFT_CALL(type, name, parameters)                                                              \
+    __attribute__((visibility("default"))) type P##name parameters;                                \
     __attribute__((weak, alias("P" #name), visibility("default"))) type name parameters;           \
     type P##name parameters
 

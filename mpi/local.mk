@@ -10,8 +10,7 @@ mpi_sources += mpi/types/constructors.c mpi/types/datatype.c mpi/types/datatype.
 mpi_sources += mpi/io/access.c mpi/io/agree.c mpi/io/file.c mpi/io/file.h mpi/io/merge.c \
     mpi/io/posix.c mpi/io/shared.c mpi/io/view.c
 
-EXTRA_DIST += mpi/include/mpi.h.in mpi/include/constants.h mpi/include/types.h mpi/exports.map \
-    mpi/rma/calls.def mpi/io/calls.def
+EXTRA_DIST += mpi/include/mpi.h.in mpi/include/constants.h mpi/include/types.h mpi/exports.map
 
 # The prototypes, one a line, are the weak aliases that mpi/entry.h declares. The copy keeps its
 # date while they stay the same, so that editing a call does not rebuild the Fortran modules.

@@ -9,8 +9,7 @@
 /* A communicator owns WEFT_CONTEXTS contexts, from its own on. Each odd one is for a team. */
 enum {
     WEFT_CONTEXT_CREATION = 2, /* exchanges among some members that make communicators */
-    WEFT_CONTEXT_SPARE = 4,    /* and the rest: for the window or file that owns it */
-    WEFT_CONTEXTS = 8
+    WEFT_CONTEXTS = 4
 };
 
 /* Neighbours are in the order of neighbourhood collectives, and may be MPI_PROC_NULL. */

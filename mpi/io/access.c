@@ -6,8 +6,6 @@
 #include "mpi/types/external.h"
 #include "runtime/memory.h"
 
-#include "mpi/io/calls.def"
-
 #include <stdlib.h>
 
 enum start { AT_OFFSET, AT_OWN_POINTER, AT_SHARED_POINTER, IN_ORDER };

@@ -6,8 +6,6 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 
-#include "mpi/io/calls.def"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -4,8 +4,6 @@
 #include "mpi/rma/origin.h"
 #include "runtime/memory.h"
 
-#include "mpi/io/calls.def"
-
 #include <stdlib.h>
 
 static struct weft_buffer as_buffer(MPI_Offset *number)

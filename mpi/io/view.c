@@ -5,8 +5,6 @@
 #include "mpi/types/recipe.h"
 #include "runtime/memory.h"
 
-#include "mpi/io/calls.def"
-
 /* Offsets stay below this, so that sums of them cannot overflow. */
 #define FARTHEST (PTRDIFF_MAX / 4)
 

@@ -4,8 +4,6 @@
 #include "mpi/rma/origin.h"
 #include "runtime/memory.h"
 
-#include "mpi/rma/calls.def"
-
 enum { MOST_AT_ONCE = 256 << 10 };
 
 /* The arguments of any call. A put is a replacement and a get is no operation; neither is atomic.

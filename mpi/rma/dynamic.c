@@ -2,8 +2,6 @@
 #include "mpi/rma/window.h"
 #include "runtime/memory.h"
 
-#include "mpi/rma/calls.def"
-
 /* How many regions start at or before the address. */
 static size_t regions_up_to(const struct weft_window *window, uintptr_t address)
 {

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#include "mpi/rma/calls.def"
-
 _Thread_local struct weft_mapped weft_mapped;
 
 static bool check_assertion(int assertion, int allowed)
