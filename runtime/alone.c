@@ -19,14 +19,15 @@ static weft_status join(void)
                          "srun started %ld tasks but gave them no way to find each other.\n"
                          "Add --mpi=pmix or --mpi=pmi2 to srun, or start the program with mpirun.",
                          tasks);
-    weft_job.rank = 0;
     weft_job.size = 1;
     return WEFT_OK;
 }
 
 static weft_status publish(const char *key, const void *value, size_t bytes)
 {
-    weft_table_set(&published, key, value, bytes);
+    struct weft_table_row *row = weft_table_row(&published, key);
+    row->value = weft_copy(value, bytes);
+    row->bytes = bytes;
     return WEFT_OK;
 }
 
@@ -37,10 +38,11 @@ static weft_status fence(void)
 
 static weft_status fetch(int rank, const char *key, void **value, size_t *bytes)
 {
-    const char *found = weft_table_get(&published, key, bytes);
-    if (!found)
+    const struct weft_table_row *row = weft_table_row(&published, key);
+    if (!row->value)
         return weft_fail(WEFT_ABSENT, "rank %d published no %s", rank, key);
-    *value = weft_copy(found, *bytes);
+    *value = weft_copy(row->value, row->bytes);
+    *bytes = row->bytes;
     return WEFT_OK;
 }
 

@@ -4,7 +4,6 @@
 
 #include "runtime/status.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct weft_bootstrap {
@@ -26,5 +25,12 @@ extern const struct weft_bootstrap *weft_bootstrap;
 
 /* Asks the launcher, if there is one, to end the job once it has passed on this rank's output. */
 void weft_bootstrap_abort(int status);
+
+/* Without -K, Slurm lets a job wait for ever for a rank that has died. So under Slurm each rank
+ * holds a lifeline to the next, and a thread ends the job if that closes without a goodbye.
+ * The offer comes before a fence, and the tying after it, with the node map known. */
+weft_status weft_lifeline_offer(void);
+weft_status weft_lifeline_tie(void);
+void weft_lifeline_untie(void);
 
 #endif

@@ -3,7 +3,6 @@
 #include "runtime/job.h"
 
 #include "runtime/bootstrap.h"
-#include "runtime/lifeline.h"
 #include "runtime/memory.h"
 #include "runtime/mpirun.h"
 #include "runtime/settings.h"
@@ -11,7 +10,6 @@
 #include "runtime/table.h"
 
 #include <endian.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,11 +44,10 @@ static unsigned long namespace_number(const char *path)
 static weft_status publish_place(void)
 {
     char boot[37] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        if (read(fd, boot, sizeof boot - 1) < 0)
-            boot[0] = '\0';
-        close(fd);
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file) {
+        boot[fread(boot, 1, sizeof boot - 1, file)] = '\0';
+        (void)fclose(file);
     }
     char *place =
         weft_format("%c%s\n%s %lx %lx", is_big_endian ? 'B' : 'L', weft_job.host, boot,
@@ -60,44 +57,30 @@ static weft_status publish_place(void)
     return status;
 }
 
-static weft_status draw_map(struct charter *charter, size_t *run_count)
-{
-    struct weft_table nodes = {0};
-    uint32_t node_count = 0;
-    weft_status status = WEFT_OK;
-    for (int rank = 0; rank < weft_job.size; rank++) {
-        void *place = NULL;
-        size_t bytes = 0;
-        status = weft_job_fetch(rank, "place", &place, &bytes);
-        if (status != WEFT_OK)
-            break;
-        if (!weft_table_get(&nodes, place, NULL)) {
-            uint32_t fresh = htole32(node_count++);
-            weft_table_set(&nodes, place, &fresh, sizeof fresh);
-        }
-        uint32_t node = 0;
-        memcpy(&node, weft_table_get(&nodes, place, NULL), sizeof node);
-        if (*run_count == 0 || charter->runs[*run_count - 1].node != node)
-            charter->runs[(*run_count)++].node = node;
-        struct run *run = &charter->runs[*run_count - 1];
-        run->ranks = htole32(le32toh(run->ranks) + 1);
-        charter->byte_orders |= htole32(*(char *)place == 'L' ? 1 : 2);
-        free(place);
-    }
-    weft_table_clear(&nodes);
-    return status;
-}
-
 static weft_status publish_charter(void)
 {
     struct charter *charter =
         weft_alloc_zeroed(1, sizeof *charter + (size_t)weft_job.size * sizeof(struct run));
-    size_t runs = 0;
-    weft_status status = getentropy(charter, offsetof(struct charter, byte_orders)) == 0
-                             ? draw_map(charter, &runs)
-                             : weft_fail(WEFT_FAILED, "cannot draw a random job key: %m.");
+    struct weft_table nodes = {0};
+    size_t runs = 0, bytes = 0;
+    weft_status status = WEFT_OK;
+    if (getentropy(charter, offsetof(struct charter, byte_orders)) != 0)
+        status = weft_fail(WEFT_FAILED, "cannot draw a random job key: %m.");
+    for (int rank = 0; status == WEFT_OK && rank < weft_job.size; rank++) {
+        void *place = NULL;
+        status = weft_job_fetch(rank, "place", &place, &bytes);
+        if (status != WEFT_OK)
+            break;
+        uint32_t node = htole32((uint32_t)weft_table_row(&nodes, place)->index);
+        if (runs == 0 || charter->runs[runs - 1].node != node)
+            charter->runs[runs++].node = node;
+        charter->runs[runs - 1].ranks = htole32(le32toh(charter->runs[runs - 1].ranks) + 1);
+        charter->byte_orders |= htole32(*(char *)place == 'L' ? 1 : 2);
+        free(place);
+    }
     if (status == WEFT_OK)
         status = weft_job_publish("charter", charter, sizeof *charter + runs * sizeof(struct run));
+    weft_table_clear(&nodes);
     free(charter);
     return status;
 }
@@ -113,7 +96,6 @@ static bool adopt_charter(const struct charter *charter, size_t bytes)
 
     int *node_of = weft_alloc_zeroed((size_t)weft_job.size, sizeof *node_of);
     weft_job.node_of = node_of;
-    weft_job.node_count = 0;
     int rank = 0;
     for (size_t i = 0; i < (bytes - sizeof *charter) / sizeof(struct run); i++) {
         uint32_t node = le32toh(charter->runs[i].node);
@@ -130,7 +112,6 @@ static bool adopt_charter(const struct charter *charter, size_t bytes)
 static void find_neighbours(void)
 {
     int *ranks = weft_alloc((size_t)weft_job.size * sizeof *ranks);
-    weft_job.local_size = 0;
     for (int rank = 0; rank < weft_job.size; rank++) {
         if (rank == weft_job.rank)
             weft_job.local_rank = weft_job.local_size;
@@ -157,20 +138,19 @@ static weft_status agree_on_job(void)
     return WEFT_OK;
 }
 
-static weft_status choose_bootstrap(const struct weft_bootstrap **bootstrap)
+static const struct weft_bootstrap *choose_bootstrap(void)
 {
-    *bootstrap = &weft_bootstrap_alone;
-    if (getenv("PMI_FD") || getenv("PMI_PORT")) {
-        *bootstrap = &weft_bootstrap_pmi;
-    } else if (getenv("PMIX_NAMESPACE")) {
+    if (getenv("PMI_FD") || getenv("PMI_PORT"))
+        return &weft_bootstrap_pmi;
+    if (!getenv("PMIX_NAMESPACE"))
+        return &weft_bootstrap_alone;
 #ifdef HAVE_PMIX
-        *bootstrap = &weft_bootstrap_pmix;
+    return &weft_bootstrap_pmix;
 #else
-        return weft_fail(WEFT_FAILED, "the launcher speaks PMIx, and Weft was built without it.\n"
-                                      "Use srun --mpi=pmi2 or Weft's mpirun.");
+    weft_fail(WEFT_FAILED, "the launcher speaks PMIx, and Weft was built without it.\n"
+                           "Use srun --mpi=pmi2 or Weft's mpirun.");
+    return NULL;
 #endif
-    }
-    return WEFT_OK;
 }
 
 /* A launcher puts pipes between a rank and the terminal. Buffer as for the terminal, so that lines
@@ -191,8 +171,8 @@ weft_status weft_job_join(void)
     weft_job.host = host;
     weft_job.launcher = getppid();
 
-    const struct weft_bootstrap *bootstrap = NULL;
-    if (choose_bootstrap(&bootstrap) != WEFT_OK || bootstrap->join() != WEFT_OK)
+    const struct weft_bootstrap *bootstrap = choose_bootstrap();
+    if (!bootstrap || bootstrap->join() != WEFT_OK)
         return WEFT_FAILED;
     weft_bootstrap = bootstrap;
     if (bootstrap != &weft_bootstrap_alone)

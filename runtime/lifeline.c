@@ -1,10 +1,10 @@
-#include "runtime/lifeline.h"
-
+/* See bootstrap.h. */
 #include "runtime/bootstrap.h"
 #include "runtime/clock.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"
 #include "runtime/message.h"
+#include "runtime/settings.h"
 #include "runtime/text.h"
 #include "runtime/thread.h"
 
@@ -31,7 +31,8 @@ struct offer {
 static struct offer own;
 static int listener = -1, from_previous = -1, to_next = -1;
 static const char *next_host;
-static pthread_t watcher;
+static pthread_t watcher; /* of the time until all ranks have come, and then of the next rank */
+static bool is_watching;
 static atomic_bool is_untying;
 
 static int next_rank(void)
@@ -62,6 +63,19 @@ static bool listen_on(int family)
     return true;
 }
 
+/* A rank that dies before MPI_Init has no lifeline yet, and cannot be told from a slow one. */
+static void *watch_time(void *unused)
+{
+    if (weft_long_patience() == 0)
+        return unused;
+    sleep((unsigned)weft_long_patience());
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    weft_warn_once("some rank has not come to MPI_Init in %ld seconds, and may have died.\n"
+                   "If it is only slow, raise WEFT_HOST_TIMEOUT.",
+                   weft_long_patience());
+    _exit(1); /* as each of the others will: PMIx_Abort would wait for the open fence */
+}
+
 weft_status weft_lifeline_offer(void)
 {
     struct ifaddrs *all = NULL;
@@ -80,6 +94,7 @@ weft_status weft_lifeline_offer(void)
         }
     }
     freeifaddrs(all);
+    is_watching = weft_start_thread(&watcher, watch_time, NULL);
     return weft_job_publish("lifeline", &own, offsetof(struct offer, addresses) + used);
 }
 
@@ -160,7 +175,7 @@ static void *watch_next(void *unused)
     if (got > 0 || (got < 0 && errno != ECONNRESET) || atomic_load(&is_untying))
         return unused;
     usleep(500000); /* the job may be ending already, for a reason that has been given */
-    weft_warn("rank %d on %s has ended without calling MPI_Finalize.", next_rank(), next_host);
+    weft_warn_once("rank %d on %s has ended without calling MPI_Finalize.", next_rank(), next_host);
     weft_bootstrap_abort(1);
     _exit(1);
 }
@@ -170,10 +185,15 @@ static void drop_in_child(void)
 {
     close_once(&from_previous);
     close_once(&to_next);
+    is_watching = false;
 }
 
 weft_status weft_lifeline_tie(void)
 {
+    if (is_watching) {
+        pthread_cancel(watcher);
+        pthread_join(watcher, NULL);
+    }
     void *next = NULL;
     size_t bytes = 0;
     if (weft_job_fetch(next_rank(), "lifeline", &next, &bytes) != WEFT_OK)
@@ -185,12 +205,12 @@ weft_status weft_lifeline_tie(void)
     free(next);
     pthread_atfork(NULL, NULL, drop_in_child);
 
-    if (to_next >= 0 && !weft_start_thread(&watcher, watch_next, NULL))
-        close_once(&to_next);
-    if (to_next < 0)
-        weft_warn("cannot watch rank %d on %s over TCP.\nAdd -K to srun, so that the job ends if "
-                  "that rank dies.",
-                  next_rank(), next_host);
+    is_watching = to_next >= 0 && weft_start_thread(&watcher, watch_next, NULL);
+    if (!is_watching)
+        weft_warn_once(
+            "cannot watch rank %d on %s over TCP.\nAdd -K to srun, so that the job ends if "
+            "that rank dies.",
+            next_rank(), next_host);
     return WEFT_OK;
 }
 
@@ -198,7 +218,7 @@ void weft_lifeline_untie(void)
 {
     if (from_previous >= 0)
         send(from_previous, "", 1, MSG_NOSIGNAL);
-    if (to_next >= 0) {
+    if (is_watching) {
         atomic_store(&is_untying, true);
         shutdown(to_next, SHUT_RD);
         pthread_join(watcher, NULL);

@@ -4,7 +4,7 @@ libruntime_la_SOURCES += \
 	runtime/clock.h \
 	runtime/job.c runtime/job.h \
 	runtime/library.c runtime/library.h \
-	runtime/lifeline.c runtime/lifeline.h \
+	runtime/lifeline.c \
 	runtime/list.h \
 	runtime/memory.c runtime/memory.h \
 	runtime/message.c runtime/message.h \

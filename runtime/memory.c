@@ -2,7 +2,6 @@
 
 #include "runtime/message.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -7,9 +7,7 @@
 /* The call that this thread entered last, or NULL. */
 extern _Thread_local const char *weft_current_call;
 
-WEFT_PRINTF(1) void weft_warn(const char *format, ...);
-
-/* Like weft_warn, for what many ranks may meet: mpirun shows each distinct first line once. */
+/* Many ranks may meet the same thing, so mpirun shows each distinct first line once. */
 WEFT_PRINTF(1) void weft_warn_once(const char *format, ...);
 
 /* Ends the whole job with this exit status. Of ranks that die together, mpirun shows the first. */

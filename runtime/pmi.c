@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -40,16 +39,17 @@ static bool send_line(const char *line, size_t bytes)
     return true;
 }
 
-/* Cuts the next line out of what has been read, or gives NULL. */
-static char *take_line(void)
+/* Makes the next line the `reply`; false unless all of it has been read. */
+static bool take_line(void)
 {
     char *line = unread + unread_start;
     char *end = memchr(line, '\n', unread_end - unread_start);
     if (!end)
-        return NULL;
+        return false;
     *end = '\0';
     unread_start = (size_t)(end + 1 - unread);
-    return line;
+    weft_pmi_parse(line, &reply);
+    return true;
 }
 
 static weft_status read_more(int flags)
@@ -68,19 +68,6 @@ static weft_status read_more(int flags)
     return WEFT_OK;
 }
 
-/* A rank that is here is not blocked on a message, so a question may go unanswered. */
-static weft_status receive_reply(void)
-{
-    do {
-        char *line = NULL;
-        while (!(line = take_line()))
-            if (read_more(0) != WEFT_OK)
-                return WEFT_FAILED;
-        weft_pmi_parse(line, &reply);
-    } while (strcmp(weft_pmi_text(&reply, "cmd"), "weft_question") == 0);
-    return WEFT_OK;
-}
-
 /* Fills in `reply`. WEFT_ABSENT if the launcher answers with an error. */
 WEFT_PRINTF(2) static weft_status request(const char *answer, const char *format, ...)
 {
@@ -93,8 +80,11 @@ WEFT_PRINTF(2) static weft_status request(const char *answer, const char *format
         return weft_fail(WEFT_FAILED, "a request is too long for the launcher: %.80s", line);
     if (!send_line(line, bytes))
         return weft_fail(WEFT_FAILED, "cannot reach the launcher: %m.");
-    if (receive_reply() != WEFT_OK)
-        return WEFT_FAILED;
+    do { /* A rank that is here is not blocked on a message, so a question may go unanswered. */
+        while (!take_line())
+            if (read_more(0) != WEFT_OK)
+                return WEFT_FAILED;
+    } while (strcmp(weft_pmi_text(&reply, "cmd"), "weft_question") == 0);
     if (strcmp(weft_pmi_text(&reply, "cmd"), answer) != 0)
         return weft_fail(WEFT_FAILED, "the launcher answered '%s' where PMI-1 has '%s'.",
                          weft_pmi_text(&reply, "cmd"), answer);
@@ -234,10 +224,8 @@ bool weft_mpirun_take_question(struct weft_question *question)
     if (read_more(MSG_DONTWAIT) != WEFT_OK)
         weft_die(1, "%s", weft_reason());
     bool found = false;
-    for (char *line; (line = take_line()); found = true) {
-        weft_pmi_parse(line, &reply);
+    for (; take_line(); found = true)
         *question = (struct weft_question){(int)weft_pmi_number(&reply, "round", 0),
                                            weft_pmi_number(&reply, "details", 0) != 0};
-    }
     return found;
 }

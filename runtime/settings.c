@@ -5,7 +5,6 @@
 #include "runtime/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 const struct weft_setting_row weft_settings[WEFT_SETTING_COUNT] = {
@@ -52,12 +51,10 @@ char **weft_setting_list(enum weft_setting setting)
 /* 1 for on, 0 for off, -1 for neither. */
 static int switch_position(enum weft_setting setting)
 {
-    static const char *const words[] = {"0", "1", "off", "on", "no", "yes", "false", "true"};
     char **items = weft_setting_list(setting);
-    int position = items[0] ? -1 : 0;
-    for (size_t i = 0; items[0] && !items[1] && i < weft_countof(words); i++)
-        if (strcasecmp(items[0], words[i]) == 0)
-            position = (int)(i % 2);
+    int position = !items[0]  ? 0
+                   : items[1] ? -1
+                              : weft_choose(items[0], "0/off/no/false 1/on/yes/true");
     free((void *)items);
     return position;
 }

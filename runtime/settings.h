@@ -22,8 +22,6 @@ enum weft_setting {
     WEFT_SETTING_COUNT
 };
 
-enum { WEFT_DEFAULT_HOST_TIMEOUT = 30 };
-
 struct weft_setting_row {
     const char *variable;
     enum { WEFT_TEXT, WEFT_SWITCH, WEFT_NUMBER } kind;
@@ -49,5 +47,12 @@ char **weft_setting_list(enum weft_setting setting);
 bool weft_setting_is_on(enum weft_setting setting);
 
 long weft_setting_number(enum weft_setting setting, long if_unset);
+
+/* The seconds to wait for what may only be slow, such as the start of a rank: twice
+ * WEFT_HOST_TIMEOUT, or if that is unset ten minutes. 0 for no limit. */
+static inline long weft_long_patience(void)
+{
+    return 2 * weft_setting_number(WEFT_SETTING_HOST_TIMEOUT, 300);
+}
 
 #endif

@@ -17,25 +17,30 @@ enum { MOST_FRAMES = 64, CRASH_FRAMES = 20 };
 static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 static pid_t reporting_process;
 
-/* Uses no heap, which a crash may have left in any state. */
-static void describe(char *text, size_t room, void *const *addresses, int count, int frames)
+/* For a crash, starts at the frame that the handler interrupted; otherwise at the first that is not
+ * Weft's. Uses no heap, which a crash may have left in any state. */
+static void describe(char *text, size_t room, int frames, const void *handler_return)
 {
+    void *addresses[MOST_FRAMES];
+    int count = backtrace(addresses, MOST_FRAMES), first = 0;
+    for (int i = count - 1; i >= 0; i--)
+        if (addresses[i] == handler_return)
+            first = i + 1;
     char program[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
     program[length > 0 ? length : 0] = '\0';
     size_t used = 0;
-    text[0] = '\0';
-    for (int i = 0; i < count && frames > 0; i++) {
+    for (int i = first; i < count && frames > 0; i++) {
         Dl_info symbol;
         struct link_map *file = NULL;
         if (!dladdr1(addresses[i], &symbol, (void **)&file, RTLD_DL_LINKMAP))
             continue;
         const char *path = file->l_name[0] ? file->l_name : program;
         bool is_wefts = strncmp(basename(path), "libmpi", 6) == 0 || strstr(path, "san.so");
-        if (is_wefts && frames < CRASH_FRAMES && used == 0)
+        if (is_wefts && !handler_return && used == 0)
             continue;
         /* A return address lies just past its call, perhaps on the next line. */
-        size_t offset = (size_t)addresses[i] - file->l_addr - (i > 0);
+        size_t offset = (size_t)addresses[i] - file->l_addr - (i > first);
         size_t bytes = (size_t)snprintf(
             text + used, room - used, "%s" WEFT_STACK_LINE_START "%s+0x%zx%s%s", used ? "\n" : "",
             path, offset, symbol.dli_sname ? " " : "", symbol.dli_sname ? symbol.dli_sname : "");
@@ -49,17 +54,7 @@ static void describe(char *text, size_t room, void *const *addresses, int count,
 
 void weft_stack_describe(char *text, size_t room, int frames)
 {
-    void *addresses[MOST_FRAMES];
-    describe(text, room, addresses, backtrace(addresses, MOST_FRAMES), frames);
-}
-
-/* The frames of this handler end with the return to the kernel. */
-static int first_frame_of_crash(void *const *addresses, int count, const void *handler_return)
-{
-    for (int i = 0; i < count; i++)
-        if (addresses[i] == handler_return)
-            return i + 1;
-    return 0;
+    describe(text, room, frames, NULL);
 }
 
 /* The kernel has reset the signal, so raising it again ends the process as if there had been no
@@ -67,14 +62,11 @@ static int first_frame_of_crash(void *const *addresses, int count, const void *h
 static void report_crash(int number)
 {
     if (getpid() == reporting_process) {
-        void *addresses[MOST_FRAMES];
         char text[3600];
-        int count = backtrace(addresses, MOST_FRAMES);
-        int first = first_frame_of_crash(addresses, count, __builtin_return_address(0));
-        describe(text, sizeof text, addresses + first, count - first, CRASH_FRAMES);
+        describe(text, sizeof text, CRASH_FRAMES, __builtin_return_address(0));
         weft_current_call = NULL; /* the call that was entered last may long be over */
         if (!weft_mpirun_tell("weft_crash", number, text))
-            weft_warn("crashed with signal %d (%s).\n%s", number, strsignal(number), text);
+            weft_warn_once("crashed with signal %d (%s).\n%s", number, strsignal(number), text);
     }
     (void)signal(number, SIG_DFL);
     (void)raise(number);

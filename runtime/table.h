@@ -1,4 +1,4 @@
-/* Values by name, for what ranks publish. A zeroed table is empty. */
+/* Rows by name. A zeroed table is empty. */
 #ifndef WEFT_RUNTIME_TABLE_H
 #define WEFT_RUNTIME_TABLE_H
 
@@ -6,13 +6,18 @@
 
 struct weft_table {
     void *tree;
+    int count;
 };
 
-/* Copies both, and replaces any value of that name. */
-void weft_table_set(struct weft_table *table, const char *name, const void *value, size_t bytes);
+struct weft_table_row {
+    char *name;
+    int index;   /* how many rows were there before it */
+    char *value; /* NULL at first; the table frees it */
+    size_t bytes;
+};
 
-/* NULL if there is none. The value has a NUL after it; `bytes` may be NULL. */
-const char *weft_table_get(const struct weft_table *table, const char *name, size_t *bytes);
+/* Adds the row if it is new. */
+struct weft_table_row *weft_table_row(struct weft_table *table, const char *name);
 
 void weft_table_clear(struct weft_table *table);
 

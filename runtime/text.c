@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 bool weft_parse_number(const char *text, long least, long most, long *number)
 {
@@ -30,6 +29,18 @@ char **weft_split(const char *text, const char *separators)
             pieces[count++] = piece;
     pieces[count] = NULL;
     return pieces;
+}
+
+int weft_choose(const char *word, const char *choices)
+{
+    for (int position = 0; *choices;) {
+        size_t length = strcspn(choices, "/ ");
+        if (length == strlen(word) && strncasecmp(choices, word, length) == 0)
+            return position;
+        position += choices[length] == ' ';
+        choices += length + (choices[length] != '\0');
+    }
+    return -1;
 }
 
 size_t weft_edit_distance(const char *typed, const char *known)

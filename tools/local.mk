@@ -10,27 +10,25 @@ mpirun_LDADD = libmpirun.la libruntime.la $(HWLOC_LIBS)
 noinst_LTLIBRARIES += libmpirun.la
 libmpirun_la_CPPFLAGS = $(AM_CPPFLAGS) -DBIN_TO_LIB="\"$(bin_to_lib)\""
 libmpirun_la_SOURCES = \
-	tools/mpirun/binding.c tools/mpirun/binding.h \
+	tools/mpirun/binding.c \
 	tools/mpirun/buffer.c tools/mpirun/buffer.h \
 	tools/mpirun/channel.c tools/mpirun/channel.h \
-	tools/mpirun/executable.c tools/mpirun/executable.h \
+	tools/mpirun/executable.c \
 	tools/mpirun/hosts.c tools/mpirun/hosts.h \
-	tools/mpirun/leftovers.c tools/mpirun/leftovers.h \
+	tools/mpirun/leftovers.c \
 	tools/mpirun/loop.c tools/mpirun/loop.h \
-	tools/mpirun/note.h \
 	tools/mpirun/options.c tools/mpirun/options.h \
-	tools/mpirun/output.c tools/mpirun/output.h \
+	tools/mpirun/output.c \
 	tools/mpirun/plan.c tools/mpirun/plan.h \
-	tools/mpirun/planner.c tools/mpirun/planner.h \
-	tools/mpirun/pmi_server.c tools/mpirun/pmi_server.h \
-	tools/mpirun/process.c tools/mpirun/process.h \
+	tools/mpirun/planner.c \
+	tools/mpirun/pmi_server.c \
+	tools/mpirun/process.c \
 	tools/mpirun/rank.c tools/mpirun/rank.h \
 	tools/mpirun/root.c tools/mpirun/root.h \
-	tools/mpirun/source_lines.c tools/mpirun/source_lines.h \
-	tools/mpirun/streams.c tools/mpirun/streams.h \
+	tools/mpirun/source_lines.c \
+	tools/mpirun/streams.c \
 	tools/mpirun/tree.c tools/mpirun/tree.h \
-	tools/mpirun/whereabouts.c tools/mpirun/whereabouts.h \
-	tools/mpirun/words.h
+	tools/mpirun/whereabouts.c
 
 bin_PROGRAMS += weft-info
 weft_info_SOURCES = tools/weft-info.c

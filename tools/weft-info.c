@@ -13,6 +13,7 @@ static const char usage[] =
     "Usage: weft-info [OPTION]\n"
     "Shows this host's processors and network rails. 'mpirun weft-info' shows every host's.\n\n"
     "  --settings   list the WEFT_ variables, with their values here\n"
+    "  --rails      name the path and the rails that a job would use\n"
     "  --json       show it all as one line of JSON\n"
     "  --version    show the version\n"
     "  --help       show this text";
@@ -58,6 +59,24 @@ static weft_status show_host(void)
     show_processors(", %s %d");
     putchar('\n');
     return weft_paths_survey(show_rail);
+}
+
+static const char *best_path;
+
+static void name_rail(const char *path, const struct weft_rail *rail)
+{
+    if (rail->usable && !best_path)
+        printf("%s rails", best_path = path);
+    if (rail->usable && strcmp(path, best_path) == 0)
+        printf(" %s", rail->name);
+}
+
+static weft_status show_rails(void)
+{
+    weft_status status = weft_paths_survey(name_rail);
+    if (status == WEFT_OK)
+        puts(best_path ? "" : "no rails");
+    return status;
 }
 
 static void show_settings(void)
@@ -119,10 +138,12 @@ int main(int argc, char **argv)
         puts("weft-info (Weft) " PACKAGE_VERSION);
     } else if (strcmp(option, "--settings") == 0) {
         show_settings();
-    } else if (argc == 1 || strcmp(option, "--json") == 0) {
+    } else if (argc == 1 || strcmp(option, "--json") == 0 || strcmp(option, "--rails") == 0) {
         status = weft_settings_check();
         if (status == WEFT_OK)
-            status = argc == 1 ? show_host() : show_json();
+            status = argc == 1                       ? show_host()
+                     : strcmp(option, "--json") == 0 ? show_json()
+                                                     : show_rails();
     } else {
         (void)fprintf(stderr, "weft-info: cannot follow '%s'.\n%s\n", argv[argc - 1], usage);
         return 2;

@@ -1,7 +1,7 @@
 /* The ranks of weft-fabric-check, one on each host.
  *   weft-time-rail count   prints how many rails this host has
- *   weft-time-rail N       checks and times each host's Nth rail, or its last, against the next
- * host's weft-time-rail all     the same over all rails together */
+ *   weft-time-rail N       checks and times each host's Nth rail, or its last, to the next host
+ *   weft-time-rail all     the same over all rails together */
 #include "runtime/clock.h"
 #include "runtime/job.h"
 #include "runtime/memory.h"

@@ -5,7 +5,7 @@
 
 #define ON_NODES(count, script) run_on_cluster(90, "--nodes " #count, script)
 #define ON_SLURM(script) run_on_cluster(120, "--nodes 2 --slurm", script)
-#define NO_AGENT_LEFT "! ps -eo stat=,comm= | grep -E '^[^Z]* (mpirun|launched|ssh)$'"
+#define NO_AGENT_LEFT "! ps -eo stat=,comm= | grep -E '^[^Z]* (mpirun|weft-janitor|launched|ssh)$'"
 
 TEST(cluster, ssh_carries_everything_intact)
 {
@@ -174,6 +174,29 @@ TEST(cluster, a_death_ends_the_job_under_srun)
     CHECK(count_of(result.err, "rank 1 on node2 has ended without calling MPI_Finalize") >= 2);
     CHECK(count_of(result.err, "rank 1 on node1 has ended without calling MPI_Finalize") == 2);
     CHECK_EQ(count_of(result.err, "in MPI_Abort"), 2);
+}
+
+TEST(cluster, a_death_before_init_ends_the_job_under_srun)
+{
+    write_file("rank", "[ $SLURM_PROCID = 1 ] || exec launched");
+    struct outcome result =
+        ON_SLURM("for mpi in pmix pmi2; do\n"
+                 "  WEFT_HOST_TIMEOUT=1 srun -N2 -n2 --mpi=$mpi sh rank && echo survived &\n"
+                 "done; wait");
+    CHECK_STR(result.out, "");
+    CHECK_EQ(count_of(result.err, "some rank has not come to MPI_Init in 2 seconds"), 2);
+    CHECK(result.seconds < 25);
+}
+
+TEST(cluster, a_dry_run_shows_rails)
+{
+    struct outcome result =
+        ON_NODES(2, "for rails in '' ^eth0 eth7; do mpirun --dry-run --bind-to none "
+                    "-x WEFT_RAILS=$rails -H node1,node2 true; done | sort -u");
+    CHECK_STR(result.out, "rank 0 on node1, no rails, unbound: true\n"
+                          "rank 0 on node1, tcp rails eth0 eth1, unbound: true\n"
+                          "rank 0 on node1, tcp rails eth1, unbound: true\n"
+                          "rank 1 on node2: true\n");
 }
 
 TEST(cluster, other_mpis_launchers)

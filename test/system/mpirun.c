@@ -258,7 +258,7 @@ TEST(mpirun, shows_where_a_rank_crashed)
 
 TEST(mpirun, gives_the_status_of_ranks_that_exit_at_once)
 {
-    long runs = test_scale(10, 40, 200);
+    long runs = test_scale(10, 200, 200);
     struct outcome result =
         run(120, "for i in $(seq %ld); do mpirun -n 2 launched end all exit 3; echo \"=$?\"; done",
             runs);
@@ -297,7 +297,9 @@ TEST(mpirun, lets_ranks_finish_after_finalize)
 
 TEST(mpirun, leaves_no_process)
 {
-    write_file("rank", "sleep 100 & echo $! >pid.child$PMI_RANK; trap '' TERM; launched sleep; :");
+    write_file("rank", "sleep 100 & echo $! >pid.child$PMI_RANK\n"
+                       "setsid sleep 100 & echo $! >pid.daemon$PMI_RANK\n"
+                       "trap '' TERM; launched sleep; :");
     CHECK_STR(run_script(30, "for s in INT KILL; do start mpirun -n 2 sh rank; kill -$s $job; "
                              "finish; await none_left; done")
                   .out,

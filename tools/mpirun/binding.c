@@ -1,9 +1,7 @@
-#include "tools/mpirun/binding.h"
-
-#include "tools/mpirun/plan.h"
+/* Which of mpirun's CPUs each rank of this host gets. */
+#include "tools/mpirun/rank.h"
 
 #include <hwloc.h>
-#include <stdlib.h>
 
 static hwloc_topology_t topology;
 static hwloc_cpuset_t *places; /* by local rank; NULL when ranks are not bound */
@@ -73,12 +71,12 @@ static void share_out(hwloc_obj_t parent, int unit_depth, hwloc_cpuset_t *shares
 }
 
 /* Reorders the shares so that consecutive ranks lie in different objects of this depth. */
-static void alternate(int depth, int ranks)
+static void alternate(int depth, int count)
 {
-    hwloc_cpuset_t *ordered = weft_alloc_zeroed((size_t)ranks, sizeof(hwloc_cpuset_t));
-    for (int done = 0, turn = 0; done < ranks; turn = (turn + 1) % (count_at(depth) + 1)) {
+    hwloc_cpuset_t *ordered = weft_alloc_zeroed((size_t)count, sizeof(hwloc_cpuset_t));
+    for (int done = 0, turn = 0; done < count; turn = (turn + 1) % (count_at(depth) + 1)) {
         hwloc_obj_t object = hwloc_get_obj_by_depth(topology, depth, (unsigned)turn);
-        for (int i = 0; i < ranks; i++) {
+        for (int i = 0; i < count; i++) {
             /* The turn after the last object is for CPUs that lie in none. */
             if (places[i] && (object ? hwloc_bitmap_intersects(places[i], object->cpuset)
                                      : !hwloc_get_next_obj_covering_cpuset_by_depth(
@@ -101,37 +99,32 @@ static void fit(hwloc_cpuset_t place, int depth)
         hwloc_bitmap_copy(place, object->cpuset);
 }
 
-static bool needs_topology(int ranks)
-{
-    bool has_all = ranks == 1 && plan.binding == BIND_SHARE && plan.mapping != MAP_CORE;
-    return ranks > 0 && plan.binding != BIND_NONE && !has_all;
-}
-
-void binding_prepare(int ranks)
+void binding_prepare(int count)
 {
     static const hwloc_obj_type_t bound_to[] = {[BIND_THREAD] = HWLOC_OBJ_PU,
                                                 [BIND_CORE] = HWLOC_OBJ_CORE,
                                                 [BIND_NUMA] = HWLOC_OBJ_NUMANODE,
                                                 [BIND_SOCKET] = HWLOC_OBJ_PACKAGE};
-    if (!needs_topology(ranks) || !load_topology())
+    bool has_all = count == 1 && plan.binding == BIND_SHARE && plan.mapping != MAP_CORE;
+    if (count == 0 || has_all || plan.binding == BIND_NONE || !load_topology())
         return;
     int unit = depth_of(HWLOC_OBJ_CORE);
-    if (ranks > count_at(unit) && plan.binding == BIND_THREAD)
+    if (count > count_at(unit) && plan.binding == BIND_THREAD)
         unit = depth_of(HWLOC_OBJ_PU);
-    if (ranks > count_at(unit))
+    if (count > count_at(unit))
         return;
 
-    places = (hwloc_cpuset_t *)weft_alloc_zeroed((size_t)ranks, sizeof(hwloc_cpuset_t));
+    places = (hwloc_cpuset_t *)weft_alloc_zeroed((size_t)count, sizeof(hwloc_cpuset_t));
     if (plan.mapping == MAP_CORE)
-        for (int i = 0; i < ranks; i++)
+        for (int i = 0; i < count; i++)
             places[i] =
                 hwloc_bitmap_dup(hwloc_get_obj_by_depth(topology, unit, (unsigned)i)->cpuset);
     else
-        share_out(hwloc_get_root_obj(topology), unit, places, ranks);
+        share_out(hwloc_get_root_obj(topology), unit, places, count);
     if (plan.mapping == MAP_NUMA || plan.mapping == MAP_SOCKET)
         alternate(depth_of(plan.mapping == MAP_NUMA ? HWLOC_OBJ_NUMANODE : HWLOC_OBJ_PACKAGE),
-                  ranks);
-    for (int i = 0; plan.binding != BIND_SHARE && i < ranks; i++)
+                  count);
+    for (int i = 0; plan.binding != BIND_SHARE && i < count; i++)
         fit(places[i], depth_of(bound_to[plan.binding]));
 }
 
@@ -141,11 +134,10 @@ void binding_apply(int local_rank)
         hwloc_set_cpubind(topology, places[local_rank], HWLOC_CPUBIND_THREAD);
 }
 
-char *binding_describe(int local_rank)
+const char *binding_describe(int local_rank)
 {
-    char list[4096];
-    if (!places)
-        return weft_format("unbound");
-    hwloc_bitmap_list_snprintf(list, sizeof list, places[local_rank]);
-    return weft_format("cpus %s", list);
+    static char text[4096] = "cpus ";
+    if (places)
+        hwloc_bitmap_list_snprintf(text + 5, sizeof text - 5, places[local_rank]);
+    return places ? text : "unbound";
 }

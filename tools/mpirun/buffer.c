@@ -1,12 +1,7 @@
 #include "tools/mpirun/buffer.h"
 
-#include "runtime/memory.h"
-
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 static char *make_room(struct buffer *buffer, size_t bytes)
@@ -87,4 +82,11 @@ weft_status buffer_load(struct buffer *buffer, const char *path, size_t most)
     close(fd);
     errno = error;
     return got == 0 ? WEFT_OK : WEFT_FAILED;
+}
+
+void words_add(struct words *words, const char *word)
+{
+    words->items = weft_realloc(words->items, (size_t)words->count + 2, sizeof *words->items);
+    words->items[words->count++] = (char *)word;
+    words->items[words->count] = NULL;
 }

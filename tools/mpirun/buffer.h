@@ -1,10 +1,10 @@
-/* A queue of bytes. A zeroed one is empty. */
+/* A queue of bytes, and a list of strings. Both grow, and a zeroed one is empty. */
 #ifndef WEFT_MPIRUN_BUFFER_H
 #define WEFT_MPIRUN_BUFFER_H
 
-#include "runtime/status.h"
+#include "runtime/memory.h"
 
-#include <stddef.h>
+#include <stdlib.h>
 #include <sys/types.h>
 
 struct buffer {
@@ -28,5 +28,13 @@ ssize_t buffer_write(struct buffer *buffer, int fd, size_t most);
 
 /* Appends a file. WEFT_FAILED, with errno set, if it cannot be read or has over `most` bytes. */
 weft_status buffer_load(struct buffer *buffer, const char *path, size_t most);
+
+struct words {
+    char **items; /* with a NULL after the last */
+    int count;
+};
+
+/* Takes the string itself, not a copy. */
+void words_add(struct words *words, const char *word);
 
 #endif

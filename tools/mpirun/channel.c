@@ -1,7 +1,5 @@
 #include "tools/mpirun/channel.h"
 
-#include "runtime/memory.h"
-
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +12,7 @@ struct header {
     uint32_t kind, subject, number, bytes;
 };
 
-static void flush(struct watch *writer)
+void channel_flush(struct watch *writer)
 {
     struct channel *channel = weft_container_of(writer, struct channel, writer);
     if (!channel->is_greeted)
@@ -41,7 +39,7 @@ static const char *find_greeting(struct channel *channel)
     if (in->bytes >= sizeof greeting - 1) {
         buffer_drop(in, sizeof greeting - 1);
         channel->is_greeted = true;
-        flush(&channel->writer);
+        channel_flush(&channel->writer);
     }
     return NULL;
 }
@@ -50,7 +48,7 @@ static const char *deliver(struct channel *channel)
 {
     struct buffer *in = &channel->incoming;
     struct header header;
-    while (channel->reader.fd >= 0 && !channel->is_held && in->bytes >= sizeof header) {
+    while (channel->reader.fd >= 0 && in->bytes >= sizeof header) {
         memcpy(&header, in->data, sizeof header);
         size_t bytes = le32toh(header.bytes);
         bool is_whole = in->bytes > sizeof header + bytes;
@@ -89,10 +87,10 @@ void channel_open(struct channel *channel, int read_fd, int write_fd)
     fcntl(read_fd, F_SETFL, O_NONBLOCK);
     fcntl(write_fd, F_SETFL, O_NONBLOCK);
     loop_watch(&channel->reader, read_fd, POLLIN, read_more);
-    loop_watch(&channel->writer, write_fd, 0, flush);
+    loop_watch(&channel->writer, write_fd, 0, channel_flush);
     if (channel->is_greeted) {
         buffer_add(&channel->outgoing, greeting, sizeof greeting - 1);
-        flush(&channel->writer);
+        channel_flush(&channel->writer);
     }
 }
 
@@ -106,22 +104,6 @@ void channel_send(struct channel *channel, const struct note *note)
     buffer_add(&channel->outgoing, note->data, note->bytes);
     buffer_add(&channel->outgoing, "\n", 1);
     channel->writer.events = channel->is_greeted ? POLLOUT : 0;
-}
-
-void channel_flush(struct channel *channel)
-{
-    flush(&channel->writer);
-}
-
-static void deliver_held(struct timer *timer)
-{
-    deliver(weft_container_of(timer, struct channel, resumption));
-}
-
-void channel_resume(struct channel *channel)
-{
-    channel->is_held = false;
-    loop_after(&channel->resumption, 0, deliver_held);
 }
 
 void channel_close(struct channel *channel)

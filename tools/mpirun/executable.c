@@ -1,12 +1,10 @@
-#include "tools/mpirun/executable.h"
-
+/* Finds a rank's program, and sees to it that the program finds Weft. */
 #include "runtime/text.h"
-#include "tools/mpirun/plan.h"
+#include "tools/mpirun/rank.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,13 +16,18 @@ struct linking {
     const char *rpath, *runpath;
 };
 
+static bool is_file(const char *path, int access_mode)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, access_mode) == 0;
+}
+
 /* The first file of that name in a list like PATH, or NULL. */
 static char *search(const char *directories, const char *name, int access_mode)
 {
     for (char **directory = weft_split(directories, ":"); *directory; directory++) {
         char *path = weft_format("%s/%s", *directory, name);
-        struct stat file;
-        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, access_mode) == 0)
+        if (is_file(path, access_mode))
             return path;
     }
     return NULL;
@@ -36,7 +39,8 @@ static const char *variable(const char *name, const char *if_unset)
     return value ? value : if_unset;
 }
 
-const char *executable_find(const char *name)
+/* Looks in PATH, the rank's directory and mpirun's. Gives the name itself if it is in none. */
+static const char *find(const char *name)
 {
     if (*name == '/')
         return name;
@@ -109,20 +113,21 @@ static void prepend(const char *name, const char *item)
         putenv(weft_format("%s=%s%s%s", name, item, *others ? ":" : "", others));
 }
 
-void executable_redirect_libraries(const struct words *command)
+/* Unless the command runs a program that would load Weft anyway, names in LD_AUDIT the module that
+ * turns the libraries of other MPIs to Weft's. */
+static void redirect_libraries(const struct words *command)
 {
     enum { MOST_WORDS = 12 }; /* the program may follow gdb, numactl or the like */
-    char *lib = weft_format("%.*s/%s", (int)(strrchr(plan.agent, '/') - plan.agent), plan.agent,
-                            BIN_TO_LIB);
+    char *lib =
+        weft_format("%.*s" BIN_TO_LIB, (int)(basename(plan.agent) - plan.agent), plan.agent);
     const char *module = realpath(weft_format("%s/weft/libweft-audit.so", lib), NULL);
     if (!module || *variable("LD_AUDIT", "unset") == '\0')
         return;
     bool needs_sanitizer = false;
     for (int i = 0; i < command->count && i < MOST_WORDS; i++) {
-        const char *path = *command->items[i] == '-' ? "" : executable_find(command->items[i]);
+        const char *path = *command->items[i] == '-' ? "" : find(command->items[i]);
         struct linking linking = {.rpath = "", .runpath = ""};
-        struct stat file;
-        if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || access(path, X_OK) != 0)
+        if (!is_file(path, X_OK))
             continue;
         int fd = open(path, O_RDONLY | O_CLOEXEC);
         read_linking(fd, &linking);
@@ -136,4 +141,10 @@ void executable_redirect_libraries(const struct words *command)
      * The spare room comes out of every thread's stack; 4 KiB is enough for jemalloc. */
     prepend("GLIBC_TUNABLES", needs_sanitizer ? "glibc.rtld.optional_static_tls=1048576"
                                               : "glibc.rtld.optional_static_tls=4096");
+}
+
+void executable_run(const struct words *command)
+{
+    redirect_libraries(command);
+    execvp(find(command->items[0]), command->items);
 }

@@ -1,6 +1,5 @@
 #include "tools/mpirun/hosts.h"
 
-#include "runtime/memory.h"
 #include "runtime/text.h"
 #include "tools/mpirun/buffer.h"
 
@@ -9,8 +8,6 @@
 #include <ifaddrs.h>
 #include <limits.h>
 #include <netdb.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define SPACE " \t\r\f\v"
@@ -34,17 +31,14 @@ static weft_status add_host(struct hosts *hosts, char *name, int slots)
     for (char *c = strchr(name, '@') ? strrchr(name, '@') : name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
 
-    const char *known = weft_table_get(&hosts->index, name, NULL);
-    int index = hosts->count;
-    if (known) {
-        memcpy(&index, known, sizeof index);
-    } else {
-        if (index == MOST_HOSTS)
-            return weft_fail(WEFT_FAILED, "there are over %d hosts", MOST_HOSTS);
+    const struct weft_table_row *row = weft_table_row(&hosts->index, name);
+    int index = row->index;
+    if (index >= MOST_HOSTS)
+        return weft_fail(WEFT_FAILED, "there are over %d hosts", MOST_HOSTS);
+    if (index == hosts->count) {
         if ((index & (index - 1)) == 0)
             hosts->items = weft_realloc(hosts->items, 2 * (size_t)index, sizeof *hosts->items);
-        hosts->items[hosts->count++] = (struct host){weft_copy(name, strlen(name)), 0};
-        weft_table_set(&hosts->index, name, &index, sizeof index);
+        hosts->items[hosts->count++] = (struct host){.name = row->name};
     }
     if (slots > MOST_RANKS - hosts->items[index].slots)
         return weft_fail(WEFT_FAILED, "%s has over %d slots", name, MOST_RANKS);
@@ -65,16 +59,13 @@ static bool read_range(const char **text, long *first, long *last, int *width)
 }
 
 /* Adds every name that `pattern` stands for, as "rack[1-2]n[01-04,09]" does for ten. */
-static weft_status add_pattern(struct hosts *hosts, const char *pattern, int slots)
+static weft_status add_pattern(struct hosts *hosts, char *pattern, int slots)
 {
     if (strlen(pattern) >= MOST_HOSTS || strcspn(pattern, "[") >= NAME_BYTES)
         return weft_fail(WEFT_FAILED, "'%.32s...' is too long for a host name", pattern);
     const char *open = strchr(pattern, '[');
-    if (!open) {
-        char name[NAME_BYTES];
-        memcpy(name, pattern, strlen(pattern) + 1);
-        return add_host(hosts, name, slots);
-    }
+    if (!open)
+        return add_host(hosts, pattern, slots);
     const char *close = strchr(open, ']');
     weft_status status = WEFT_OK;
     for (const char *next = open; status == WEFT_OK && next != close;) {
@@ -148,29 +139,19 @@ static weft_status add_entries(struct hosts *hosts, const char *list, long slots
 
 weft_status hosts_parse_list(struct hosts *hosts, const char *list)
 {
-    int before = hosts->count;
     weft_status status = add_entries(hosts, list, 0);
-    if (status == WEFT_OK && before == 0 && hosts->count == 0)
+    if (status == WEFT_OK && hosts->count == 0)
         return weft_fail(WEFT_FAILED, "the list of hosts is empty");
     return status;
-}
-
-static bool is_one_of(const char *word, const char *const *choices)
-{
-    while (*choices && strcasecmp(word, *choices) != 0)
-        choices++;
-    return *choices != NULL;
 }
 
 /* What may follow the name: "4", ": 4", "slots=4", "max_slots=8". */
 static weft_status parse_attributes(char **words, long *slots)
 {
-    static const char *const slot_words[] = {"slots", "slot", "cpu", "count", ":", NULL};
-    static const char *const limit_words[] = {"max_slots", "max-slots", NULL};
     long limit = 0;
     for (; *words; words++) {
-        long *number = is_one_of(*words, limit_words) ? &limit : slots;
-        if (number == &limit || is_one_of(*words, slot_words))
+        long *number = weft_choose(*words, "max_slots/max-slots") == 0 ? &limit : slots;
+        if (number == &limit || weft_choose(*words, "slots/slot/cpu/count/:") == 0)
             words++;
         else if (!isdigit((unsigned char)(*words)[**words == ':']))
             return weft_fail(WEFT_FAILED, "'%s' is not understood; write HOST slots=N", *words);
@@ -342,8 +323,6 @@ bool host_is_local(const char *name)
 
 void hosts_free(struct hosts *hosts)
 {
-    for (int i = 0; i < hosts->count; i++)
-        free(hosts->items[i].name);
     free(hosts->items);
     weft_table_clear(&hosts->index);
     *hosts = (struct hosts){0};

@@ -6,7 +6,6 @@
 #include "runtime/table.h"
 
 #include <stdbool.h>
-#include <stddef.h>
 
 enum { MOST_HOSTS = 1 << 16, MOST_RANKS = 1 << 20 };
 
@@ -15,6 +14,7 @@ struct hosts {
     struct host {
         char *name; /* lower case, after any "user@" */
         int slots;
+        int ranks, number; /* for the planner: dealt so far, and the index in its plan */
     } * items;
     int count;
     struct weft_table index;

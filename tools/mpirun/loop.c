@@ -1,7 +1,6 @@
 #include "tools/mpirun/loop.h"
 
 #include "runtime/clock.h"
-#include "runtime/memory.h"
 
 #include <unistd.h>
 
@@ -63,7 +62,8 @@ void loop_turn(void)
     for (struct timer *timer = timers; timer; timer = timer->next) {
         if (timer->due && timer->due <= now) {
             timer->due = 0;
-            timer->fire(timer);
+            if (timer->fire)
+                timer->fire(timer);
         }
     }
 }

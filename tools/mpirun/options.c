@@ -5,22 +5,72 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 struct options options;
 
-struct option {
-    const char *names; /* each may be typed after one dash or two */
-    int value_count;
-    weft_status (*apply)(const struct option *option, char **values); /* NULL: it has no effect */
-    const char *usage, *meaning;                                      /* NULL: --help omits it */
-    enum weft_setting setting;
+enum action {
+    RANKS,
+    HOSTS,
+    HOST_FILE,
+    RANKS_PER_HOST,
+    ONE_PER_HOST,
+    MAPPING,
+    BINDING,
+    EXPORT,
+    EXPORT_LIST,
+    JOB_VARIABLE,
+    PROGRAM_VARIABLE,
+    DIRECTORY,
+    TAG_OUTPUT,
+    TIMEOUT,
+    TRANSPORTS,
+    RAILS,
+    REPORT,
+    SSH,
+    DRY_RUN,
+    SHOW_VERSION,
+    SHOW_HELP,
+    NOTHING
 };
 
-static struct part *this_part(void)
-{
-    return &options.parts[options.part_count - 1];
-}
+static const struct option {
+    const char *names; /* each may be typed after one dash or two */
+    int value_count;
+    enum action action;
+    const char *usage, *meaning; /* NULL: --help omits it */
+} table[] = {
+    {"n np c", 1, RANKS, "-n, -np N", "start N ranks (default: one a slot)"},
+    {"host H hosts", 1, HOSTS, "-H, --host LIST", "hosts and slots: a,b:4,node[01-16]"},
+    {"hostfile f machinefile", 1, HOST_FILE, "-f, --hostfile FILE", "hosts, one a line"},
+    {"ppn N npernode perhost", 1, RANKS_PER_HOST, "-ppn N", "give every host N slots"},
+    {"map-by", 1, MAPPING, "--map-by WHAT", "deal ranks by slot, node, core, numa or socket"},
+    {"bind-to", 1, BINDING, "--bind-to WHAT",
+     "share (default), none, hwthread, core, numa or socket"},
+    {"x", 1, EXPORT, "-x NAME[=VALUE]", "set a variable for the ranks"},
+    {"genv", 2, JOB_VARIABLE, "-genv NAME VALUE", "the same"},
+    {"env", 2, PROGRAM_VARIABLE, "-env NAME VALUE", "the same, for one program of A : B"},
+    {"wdir wd", 1, DIRECTORY, "-wdir DIRECTORY", "run the ranks there"},
+    {"tag-output l prepend-rank", 0, TAG_OUTPUT, "-l, --tag-output",
+     "start each line of output with its rank"},
+    {"timeout", 1, TIMEOUT, "--timeout SECONDS", "then show where each rank is, and end"},
+    {"transports", 1, TRANSPORTS, "--transports LIST", "from shm, tcp, verbs, rdmacm, udapl, psm2"},
+    {"rails", 1, RAILS, "--rails LIST", "interfaces, adapters and ports; ^NAME leaves one out"},
+    {"report", 0, REPORT, "--report", "show at the end what each path and rail carried"},
+    {"ssh launcher-exec", 1, SSH, "--ssh COMMAND", "reach other hosts by this command"},
+    {"dry-run", 0, DRY_RUN, "--dry-run", "show each rank's host, rails and CPUs; start none"},
+    {"version V", 0, SHOW_VERSION, "-V, --version", "show the version"},
+    {"help h", 0, SHOW_HELP, "-h, --help", "show this text"},
+
+    /* For job scripts that were written for other launchers. */
+    {"pernode", 0, ONE_PER_HOST, NULL, NULL},
+    {"genvlist envlist", 1, EXPORT_LIST, NULL, NULL},
+    {"iface", 1, RAILS, NULL, NULL},
+    {"allow-run-as-root oversubscribe use-hwthread-cpus report-bindings display-map genvall envall "
+     "quiet q",
+     0, NOTHING, NULL, NULL},
+    {"launcher bootstrap rmk prefix", 1, NOTHING, NULL, NULL},
+    {"mca gmca prtemca pmixmca", 2, NOTHING, NULL, NULL},
+};
 
 static weft_status parse_count(const char *text, int *count)
 {
@@ -42,190 +92,97 @@ static weft_status add_variable(struct words *variables, const char *text, const
     return WEFT_OK;
 }
 
-/* The position of the word among `choices`, where "a/b" are two spellings; or -1. What follows a
- * colon refines other launchers' choices, and has no meaning here. */
-static int choose(const char *word, const char *choices)
+/* What follows a colon refines other launchers' choices, and mostly has no meaning here. */
+static weft_status set_mapping(char *rest)
 {
-    size_t bytes = strcspn(word, ":");
-    int position = 0;
-    for (const char *at = choices; *at;) {
-        size_t length = strcspn(at, "/ ");
-        if (length == bytes && strncasecmp(at, word, bytes) == 0)
-            return position;
-        position += at[length] == ' ';
-        at += length + (at[length] != '\0');
-    }
-    return -1;
-}
-
-#define OPTION(name)                                                                               \
-    static weft_status name(__attribute__((unused)) const struct option *option,                   \
-                            __attribute__((unused)) char **values)
-
-OPTION(set_ranks)
-{
-    return parse_count(values[0], &this_part()->ranks);
-}
-
-OPTION(set_ranks_per_host)
-{
-    return parse_count(values[0], &options.ranks_per_host);
-}
-
-OPTION(add_hosts)
-{
-    return hosts_parse_list(&this_part()->hosts, values[0]);
-}
-
-OPTION(add_host_file)
-{
-    return hosts_read_file(&this_part()->hosts, values[0]);
-}
-
-OPTION(set_directory)
-{
-    this_part()->directory = values[0];
+    bool wants_many_cores = strcasestr(rest, ":pe=") != NULL; /* which a share has */
+    const char *what = strsep(&rest, ":"), *count = strsep(&rest, ":"), *unit = strsep(&rest, ":");
+    if (strcasecmp(what, "ppr") == 0 && unit && strcasecmp(unit, "node") == 0)
+        return parse_count(count, &options.ranks_per_host);
+    plan.mapping = weft_choose(what, "slot/hwthread node core numa socket/package");
+    if (plan.mapping < 0)
+        return weft_fail(WEFT_FAILED, "'%s' is not slot, node, core, numa, socket or ppr:N:node",
+                         what);
+    if (plan.mapping == MAP_CORE && wants_many_cores)
+        plan.mapping = MAP_SLOT;
     return WEFT_OK;
 }
 
-/* In the first part it holds for all, and a later part may give the variable its own value. */
-OPTION(export_variable)
+static weft_status set(enum weft_setting setting, const char *value)
 {
-    return add_variable(options.part_count == 1 ? &options.variables : &this_part()->variables,
-                        values[0], NULL);
+    setenv(weft_settings[setting].variable, value, 1);
+    return WEFT_OK;
 }
 
-OPTION(set_job_variable)
+/* May cut up the first value. */
+static weft_status apply(enum action action, struct program *program, char *value,
+                         const char *second)
 {
-    return add_variable(&options.variables, values[0], values[1]);
-}
-
-OPTION(set_part_variable)
-{
-    return add_variable(&this_part()->variables, values[0], values[1]);
-}
-
-OPTION(export_variables)
-{
-    char **names = weft_split(values[0], ",");
-    weft_status status = WEFT_OK;
-    for (char **name = names; status == WEFT_OK && *name; name++)
-        status = add_variable(&options.variables, *name, NULL);
-    return status;
-}
-
-OPTION(set_binding)
-{
-    int choice = choose(values[0], "share none hwthread/thread core numa socket/package");
-    if (choice < 0)
+    switch (action) {
+    case RANKS:
+        return parse_count(value, &program->ranks);
+    case HOSTS:
+        return hosts_parse_list(&program->hosts, value);
+    case HOST_FILE:
+        return hosts_read_file(&program->hosts, value);
+    case RANKS_PER_HOST:
+    case ONE_PER_HOST:
+        return parse_count(value ? value : "1", &options.ranks_per_host);
+    case MAPPING:
+        return set_mapping(value);
+    case BINDING:
+        value[strcspn(value, ":")] = '\0';
+        plan.binding = weft_choose(value, "share none hwthread/thread core numa socket/package");
+        if (plan.binding >= 0)
+            return WEFT_OK;
         return weft_fail(WEFT_FAILED, "'%s' is not share, none, hwthread, core, numa or socket",
-                         values[0]);
-    options.binding = (enum binding)choice;
-    return WEFT_OK;
-}
-
-OPTION(set_mapping)
-{
-    char **words = weft_split(values[0], ":");
-    int choice = choose(values[0], "slot/hwthread node core numa socket/package");
-    weft_status status = WEFT_OK;
-    if (choose(values[0], "ppr") == 0 && words[1] && words[2] && choose(words[2], "node") == 0)
-        status = parse_count(words[1], &options.ranks_per_host);
-    else if (choice < 0)
-        status = weft_fail(WEFT_FAILED, "'%s' is not slot, node, core, numa, socket or ppr:N:node",
-                           values[0]);
-    else /* PE=N asks for several cores a rank, which a share has */
-        options.mapping = choice == MAP_CORE && strcasestr(values[0], ":pe=") ? MAP_SLOT : choice;
-    free((void *)words);
-    return status;
-}
-
-OPTION(set_one_per_host)
-{
-    options.ranks_per_host = 1;
-    return WEFT_OK;
-}
-
-OPTION(set_timeout)
-{
-    return weft_parse_number(values[0], 0, INT_MAX, &options.timeout_seconds)
-               ? WEFT_OK
-               : weft_fail(WEFT_FAILED, "'%s' is not a whole number of seconds", values[0]);
-}
-
-OPTION(tag_output)
-{
-    options.tags_output = true;
-    return WEFT_OK;
-}
-
-OPTION(dry_run)
-{
-    options.is_dry_run = true;
-    return WEFT_OK;
-}
-
-OPTION(set_setting)
-{
-    setenv(weft_settings[option->setting].variable, option->value_count ? values[0] : "1", 1);
-    return WEFT_OK;
-}
-
-OPTION(show_version)
-{
-    puts("mpirun (Weft) " PACKAGE_VERSION);
-    exit(0);
-}
-
-OPTION(show_help);
-
-static const struct option table[] = {
-    {"n np c", 1, set_ranks, "-n, -np N", "start N ranks (default: one a slot)", 0},
-    {"host H hosts", 1, add_hosts, "-H, --host LIST", "hosts and slots: a,b:4,node[01-16]", 0},
-    {"hostfile f machinefile", 1, add_host_file, "-f, --hostfile FILE", "hosts, one a line", 0},
-    {"ppn N npernode perhost", 1, set_ranks_per_host, "-ppn N", "give every host N slots", 0},
-    {"map-by", 1, set_mapping, "--map-by WHAT", "deal ranks by slot, node, core, numa or socket",
-     0},
-    {"bind-to", 1, set_binding, "--bind-to WHAT",
-     "share (default), none, hwthread, core, numa or socket", 0},
-    {"x", 1, export_variable, "-x NAME[=VALUE]", "set a variable for the ranks", 0},
-    {"genv", 2, set_job_variable, "-genv NAME VALUE", "the same", 0},
-    {"env", 2, set_part_variable, "-env NAME VALUE", "the same, for one program of A : B", 0},
-    {"wdir wd", 1, set_directory, "-wdir DIRECTORY", "run the ranks there", 0},
-    {"tag-output l prepend-rank", 0, tag_output, "-l, --tag-output",
-     "start each line of output with its rank", 0},
-    {"timeout", 1, set_timeout, "--timeout SECONDS", "then show where each rank is, and end", 0},
-    {"transports", 1, set_setting, "--transports LIST", "from shm, tcp, verbs, rdmacm, udapl, psm2",
-     WEFT_SETTING_TRANSPORTS},
-    {"rails", 1, set_setting, "--rails LIST",
-     "interfaces, adapters and ports; ^NAME leaves one out", WEFT_SETTING_RAILS},
-    {"report", 0, set_setting, "--report", "show at the end what each path and rail carried",
-     WEFT_SETTING_REPORT},
-    {"ssh launcher-exec", 1, set_setting, "--ssh COMMAND", "reach other hosts by this command",
-     WEFT_SETTING_SSH},
-    {"dry-run", 0, dry_run, "--dry-run", "show where the ranks would run, and start none", 0},
-    {"version V", 0, show_version, "-V, --version", "show the version", 0},
-    {"help h", 0, show_help, "-h, --help", "show this text", 0},
-
-    /* For job scripts that were written for other launchers. */
-    {"pernode", 0, set_one_per_host, NULL, NULL, 0},
-    {"genvlist envlist", 1, export_variables, NULL, NULL, 0},
-    {"iface", 1, set_setting, NULL, NULL, WEFT_SETTING_RAILS},
-    {"allow-run-as-root oversubscribe use-hwthread-cpus report-bindings display-map genvall envall "
-     "quiet q",
-     0, NULL, NULL, NULL, 0},
-    {"launcher bootstrap rmk prefix", 1, NULL, NULL, NULL, 0},
-    {"mca gmca prtemca pmixmca", 2, NULL, NULL, NULL, 0},
-};
-
-OPTION(show_help)
-{
-    puts(
-        "Usage: mpirun [OPTION]... PROGRAM [ARGUMENT]... [: [OPTION]... PROGRAM [ARGUMENT]...]...\n"
-        "Runs an MPI job here, on the hosts given, or in a Slurm, PBS or LSF allocation.\n");
-    for (size_t i = 0; i < weft_countof(table) && table[i].usage; i++)
-        printf("  %-21s %s\n", table[i].usage, table[i].meaning);
-    exit(0);
+                         value);
+    case EXPORT: /* before the first program it holds for all, unless they have their own value */
+        return add_variable(program == plan.programs ? &plan.variables : &program->variables, value,
+                            NULL);
+    case EXPORT_LIST:
+        for (const char *name; (name = strsep(&value, ","));)
+            if (*name && add_variable(&plan.variables, name, NULL) != WEFT_OK)
+                return WEFT_FAILED;
+        return WEFT_OK;
+    case JOB_VARIABLE:
+        return add_variable(&plan.variables, value, second);
+    case PROGRAM_VARIABLE:
+        return add_variable(&program->variables, value, second);
+    case DIRECTORY:
+        program->directory = value;
+        return WEFT_OK;
+    case TAG_OUTPUT:
+        options.tags_output = true;
+        return WEFT_OK;
+    case TIMEOUT:
+        if (weft_parse_number(value, 0, INT_MAX, &options.timeout_seconds))
+            return WEFT_OK;
+        return weft_fail(WEFT_FAILED, "'%s' is not a whole number of seconds", value);
+    case TRANSPORTS:
+        return set(WEFT_SETTING_TRANSPORTS, value);
+    case RAILS:
+        return set(WEFT_SETTING_RAILS, value);
+    case REPORT:
+        return set(WEFT_SETTING_REPORT, "1");
+    case SSH:
+        return set(WEFT_SETTING_SSH, value);
+    case DRY_RUN:
+        options.is_dry_run = true;
+        return WEFT_OK;
+    case SHOW_VERSION:
+        puts("mpirun (Weft) " PACKAGE_VERSION);
+        exit(0);
+    case SHOW_HELP:
+        puts("Usage: mpirun [OPTION]... PROGRAM [ARGUMENT]... [: [OPTION]... PROGRAM "
+             "[ARGUMENT]...]...\n"
+             "Runs an MPI job here, on the hosts given, or in a Slurm, PBS or LSF allocation.\n");
+        for (const struct option *option = table; option->usage; option++)
+            printf("  %-21s %s\n", option->usage, option->meaning);
+        exit(0);
+    default:
+        return WEFT_OK;
+    }
 }
 
 static const struct option *find_option(const char *typed)
@@ -253,7 +210,7 @@ static const struct option *find_option(const char *typed)
     return found;
 }
 
-static weft_status parse_option(char ***next)
+static weft_status parse_option(struct program *program, char ***next)
 {
     char *typed = *(*next)++;
     const struct option *option = find_option(typed);
@@ -266,15 +223,14 @@ static weft_status parse_option(char ***next)
     if (count > option->value_count)
         return weft_fail(WEFT_FAILED, "%s: this option takes no value", typed);
     for (; count < option->value_count; count++) {
-        bool sets_variable =
-            option->apply == set_job_variable || option->apply == set_part_variable;
+        bool sets_variable = option->action == JOB_VARIABLE || option->action == PROGRAM_VARIABLE;
         if (count == 1 && sets_variable && strchr(values[0], '='))
             break; /* -genv NAME=VALUE */
         if (!**next)
             return weft_fail(WEFT_FAILED, "%s lacks a value", typed);
         values[count] = *(*next)++;
     }
-    if (option->apply && option->apply(option, values) != WEFT_OK)
+    if (apply(option->action, program, values[0], values[1]) != WEFT_OK)
         return weft_fail(WEFT_FAILED, "%.*s: %s", (int)strcspn(typed, "="), typed, weft_reason());
     return WEFT_OK;
 }
@@ -282,16 +238,17 @@ static weft_status parse_option(char ***next)
 weft_status options_parse(char **arguments)
 {
     do {
-        options.parts =
-            weft_realloc(options.parts, (size_t)++options.part_count, sizeof *options.parts);
-        *this_part() = (struct part){0};
+        plan.programs =
+            weft_realloc(plan.programs, (size_t)plan.program_count + 1, sizeof *plan.programs);
+        struct program *program = &plan.programs[plan.program_count++];
+        *program = (struct program){0};
         while (*arguments && **arguments == '-' && strcmp(*arguments, "--") != 0)
-            if (parse_option(&arguments) != WEFT_OK)
+            if (parse_option(program, &arguments) != WEFT_OK)
                 return WEFT_FAILED;
         arguments += *arguments && strcmp(*arguments, "--") == 0;
         while (*arguments && strcmp(*arguments, ":") != 0)
-            words_add(&this_part()->arguments, *arguments++);
-        if (this_part()->arguments.count == 0)
+            words_add(&program->arguments, *arguments++);
+        if (program->arguments.count == 0)
             return weft_fail(WEFT_FAILED, "no program to run. Try 'mpirun -n 2 ./program', or "
                                           "'mpirun --help'");
     } while (*arguments++);

@@ -1,14 +1,11 @@
 /* Text goes out as it comes, so a prompt appears at once. A source that leaves a line open owns
  * the file, and the others wait until it ends the line or they have waited too long. */
-#include "tools/mpirun/output.h"
-
 #include "runtime/list.h"
-#include "tools/mpirun/plan.h"
-#include "tools/mpirun/streams.h"
-#include "tools/mpirun/tree.h"
+#include "tools/mpirun/root.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,8 +32,7 @@ static struct sink sinks[2];
 static struct sink *sink_of[2]; /* the same one, if stdout and stderr are the same file */
 static struct source *sources;
 static size_t *owed; /* by host: bytes received, and not yet answered by NOTE_OUTPUT_TAKEN */
-static bool tags, is_in_debt;
-static void (*on_broken)(void);
+static bool is_in_debt;
 
 static bool is_backed_up(void)
 {
@@ -65,7 +61,10 @@ static void write_out(struct watch *watch)
         if (errno == EAGAIN)
             break;
         watch->fd = -1;
-        on_broken();
+        if (errno == EPIPE)
+            tree_send_up(&(struct note){.kind = NOTE_FAILED, .number = 128 + SIGPIPE});
+        else
+            tree_tell(NOTE_FAILED, 0, 1, "mpirun: cannot write the job's output: %m.");
     }
     if (watch->fd < 0)
         buffer_free(&sink->unwritten);
@@ -91,10 +90,10 @@ static void take_turn(struct sink *sink, struct source *source)
     const char *last_end = memrchr(held->data, '\n', held->bytes);
     size_t bytes = last_end ? (size_t)(last_end + 1 - held->data) : held->bytes;
     for (size_t at = 0, length = bytes; at < bytes; at += length) {
-        if (tags && last_end)
+        if (options.tags_output && last_end)
             length =
                 (size_t)((char *)memchr(held->data + at, '\n', bytes - at) + 1 - held->data) - at;
-        if (tags && (at > 0 || sink->owner != source))
+        if (options.tags_output && (at > 0 || sink->owner != source))
             buffer_print(&sink->unwritten, "[%d] ", (int)((source - sources) / 2));
         buffer_add(&sink->unwritten, held->data + at, length);
     }
@@ -160,7 +159,7 @@ void output_say(const char *text)
 {
     struct sink *sink = sink_of[1];
     break_line(sink);
-    buffer_print(&sink->unwritten, "%s\n", text);
+    source_lines_print(&sink->unwritten, text);
     take_turns(sink);
 }
 
@@ -177,10 +176,8 @@ bool output_is_written(void)
     return sinks[0].unwritten.bytes + sinks[1].unwritten.bytes == 0;
 }
 
-void output_start(bool tags_lines, void (*broken)(void))
+void output_start(void)
 {
-    tags = tags_lines;
-    on_broken = broken;
     sources = weft_alloc_zeroed(2 * (size_t)plan.size, sizeof *sources);
     owed = weft_alloc_zeroed((size_t)plan.hosts.count, sizeof *owed);
     struct stat files[2] = {0};

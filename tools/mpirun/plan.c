@@ -1,7 +1,6 @@
 #include "tools/mpirun/plan.h"
 
-#include <endian.h>
-#include <stdint.h>
+#include <stdio.h>
 
 struct plan plan;
 int this_host;
@@ -27,91 +26,80 @@ const char *plan_host_name(int rank)
     return plan.hosts.items[plan.host_of[rank]];
 }
 
-/* One description of the format serves both ways: it writes to `out`, or else reads `in`. */
-struct codec {
-    struct buffer *out;
-    const char *in;
-    size_t left;
-    bool is_short;
-};
+/* The plan travels as a row of strings, each with its NUL. One description serves both ways: it
+ * writes to `out`, or else reads from `in`, where the end gives empty strings. */
+static struct buffer *out;
+static char *in, *in_end;
 
-static void code_number(struct codec *codec, int *number)
+static void code_text(char **text)
 {
-    uint32_t wire = htole32((uint32_t)*number);
-    if (codec->out) {
-        buffer_add(codec->out, &wire, sizeof wire);
-    } else if (codec->left < sizeof wire) {
-        codec->is_short = true;
+    if (out) {
+        buffer_add(out, *text, strlen(*text) + 1);
     } else {
-        memcpy(&wire, codec->in, sizeof wire);
-        codec->in += sizeof wire;
-        codec->left -= sizeof wire;
-        *number = (int)le32toh(wire);
+        *text = in;
+        in += weft_min(strlen(in) + 1, (size_t)(in_end - in));
     }
+}
+
+static void code_number(int *number)
+{
+    char digits[16], *text = digits;
+    (void)snprintf(digits, sizeof digits, "%d", *number);
+    code_text(&text);
+    *number = atoi(text);
 }
 
 /* Codes the length of an array, and returns the array: when reading, a new one. */
-static void *code_array(struct codec *codec, int *count, void *items, size_t each)
+static void *code_array(int *count, void *items, size_t each)
 {
-    code_number(codec, count);
-    if (codec->out)
+    code_number(count);
+    if (out)
         return items;
-    if ((size_t)*count > codec->left) {
-        codec->is_short = true;
-        *count = 0;
-    }
+    *count = (int)weft_min((size_t)*count, (size_t)(in_end - in));
     return weft_alloc_zeroed((size_t)*count + 1, each);
 }
 
-static void code_text(struct codec *codec, char **text)
+static void code_words(struct words *words)
 {
-    int bytes = codec->out ? (int)strlen(*text) : 0;
-    *text = code_array(codec, &bytes, *text, 1);
-    if (codec->out) {
-        buffer_add(codec->out, *text, (size_t)bytes);
-    } else {
-        memcpy(*text, codec->in, (size_t)bytes);
-        codec->in += bytes;
-        codec->left -= (size_t)bytes;
-    }
-}
-
-static void code_words(struct codec *codec, struct words *words)
-{
-    words->items = (char **)code_array(codec, &words->count, (void *)words->items, sizeof(char *));
+    words->items = code_array(&words->count, words->items, sizeof *words->items);
     for (int i = 0; i < words->count; i++)
-        code_text(codec, &words->items[i]);
+        code_text(&words->items[i]);
 }
 
-static void code_plan(struct codec *codec)
+static void code_plan(void)
 {
-    plan.host_of = code_array(codec, &plan.size, plan.host_of, sizeof *plan.host_of);
+    plan.host_of = code_array(&plan.size, plan.host_of, sizeof *plan.host_of);
     for (int rank = 0; rank < plan.size; rank++)
-        code_number(codec, &plan.host_of[rank]);
-    code_words(codec, &plan.hosts);
-    plan.programs = code_array(codec, &plan.program_count, plan.programs, sizeof *plan.programs);
+        code_number(&plan.host_of[rank]);
+    code_words(&plan.hosts);
+    plan.programs = code_array(&plan.program_count, plan.programs, sizeof *plan.programs);
     for (int i = 0; i < plan.program_count; i++) {
-        code_number(codec, &plan.programs[i].ranks);
-        code_text(codec, &plan.programs[i].directory);
-        code_words(codec, &plan.programs[i].arguments);
-        code_words(codec, &plan.programs[i].variables);
+        code_number(&plan.programs[i].ranks);
+        code_text(&plan.programs[i].directory);
+        code_words(&plan.programs[i].arguments);
+        code_words(&plan.programs[i].variables);
     }
-    code_number(codec, &plan.binding);
-    code_number(codec, &plan.mapping);
-    code_text(codec, &plan.directory);
-    code_words(codec, &plan.environment);
-    code_words(codec, &plan.remote_shell);
-    code_text(codec, &plan.agent);
+    code_number(&plan.binding);
+    code_number(&plan.mapping);
+    code_words(&plan.variables);
+    code_text(&plan.directory);
+    code_words(&plan.environment);
+    code_words(&plan.remote_shell);
+    code_number(&plan.uses_srun);
+    code_text(&plan.agent);
 }
 
 void plan_encode(struct buffer *bytes)
 {
-    code_plan(&(struct codec){.out = bytes});
+    out = bytes;
+    code_plan();
+    out = NULL;
 }
 
 bool plan_decode(const char *data, size_t bytes)
 {
-    struct codec codec = {.in = data, .left = bytes};
-    code_plan(&codec);
-    return !codec.is_short && codec.left == 0;
+    in = weft_copy(data, bytes);
+    in_end = in + bytes;
+    code_plan();
+    return in == in_end && *plan.agent == '/';
 }

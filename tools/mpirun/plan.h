@@ -3,9 +3,7 @@
 #define WEFT_MPIRUN_PLAN_H
 
 #include "tools/mpirun/buffer.h"
-#include "tools/mpirun/words.h"
-
-#include <stdbool.h>
+#include "tools/mpirun/hosts.h"
 
 /* What a rank is bound to, and in which order a host's ranks take their places. */
 enum binding { BIND_SHARE, BIND_NONE, BIND_THREAD, BIND_CORE, BIND_NUMA, BIND_SOCKET };
@@ -14,9 +12,10 @@ enum mapping { MAP_SLOT, MAP_NODE, MAP_CORE, MAP_NUMA, MAP_SOCKET };
 /* One part of "A : B". */
 struct program {
     int ranks;
-    char *directory; /* absolute */
+    char *directory;
     struct words arguments;
     struct words variables; /* NAME=VALUE, or NAME to unset */
+    struct hosts hosts;     /* from the command line; agents do not get them */
 };
 
 struct plan {
@@ -26,10 +25,12 @@ struct plan {
     int program_count;
     struct program *programs;
     int binding, mapping;
+    struct words variables;    /* of every program, before its own */
     char *directory;           /* mpirun's own */
     struct words environment;  /* the part of mpirun's that holds on other hosts */
-    struct words remote_shell; /* empty for srun */
-    char *agent;               /* the path of mpirun */
+    struct words remote_shell; /* the command that comes before a host's name */
+    int uses_srun;
+    char *agent; /* the path of mpirun */
 };
 
 extern struct plan plan;

@@ -1,120 +1,81 @@
-#include "tools/mpirun/planner.h"
-
+/* Completes the plan: the host of each rank, and the way to the other hosts. */
 #include "runtime/settings.h"
-#include "tools/mpirun/binding.h"
 #include "tools/mpirun/options.h"
+#include "tools/mpirun/rank.h"
 
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 #include <wordexp.h>
 
 /* Hands out the slots of a list of hosts, and starts over when all are taken. */
 struct dealer {
-    const struct hosts *hosts;
-    int *taken; /* by host */
+    struct hosts *hosts;
     long slots, dealt;
     int next;
 };
 
-static int slots_of(const struct dealer *dealer, int host)
+static struct dealer start_dealing(struct hosts *hosts)
 {
-    return options.ranks_per_host ? options.ranks_per_host : dealer->hosts->items[host].slots;
-}
-
-static struct dealer start_dealing(const struct hosts *hosts)
-{
-    struct dealer dealer = {hosts, weft_alloc_zeroed((size_t)hosts->count, sizeof(int)), 0, 0, 0};
-    for (int host = 0; host < hosts->count; host++)
-        dealer.slots += slots_of(&dealer, host);
-    return dealer;
-}
-
-static const char *deal(struct dealer *dealer)
-{
-    int count = dealer->hosts->count;
-    if (dealer->dealt++ % dealer->slots == 0) {
-        memset(dealer->taken, 0, (size_t)count * sizeof(int));
-        dealer->next = 0;
+    struct dealer dealer = {.hosts = hosts};
+    for (struct host *host = hosts->items; host < hosts->items + hosts->count; host++) {
+        if (options.ranks_per_host)
+            host->slots = options.ranks_per_host;
+        dealer.slots += host->slots;
     }
-    int host = dealer->next;
-    while (dealer->taken[host] == slots_of(dealer, host))
-        host = (host + 1) % count;
-    dealer->taken[host]++;
-    dealer->next = options.mapping == MAP_NODE ? (host + 1) % count : host;
-    return dealer->hosts->items[host].name;
+    return dealer;
 }
 
 static int number_host(const char *name)
 {
-    static struct weft_table numbers;
-    const char *known = weft_table_get(&numbers, name, NULL);
-    int number = 0;
-    if (known) {
-        memcpy(&number, known, sizeof number);
-        return number;
-    }
-    if (!host_is_local(name)) {
-        number = plan.hosts.count;
+    static struct weft_table others;
+    int number = host_is_local(name) ? 0 : 1 + weft_table_row(&others, name)->index;
+    if (number == plan.hosts.count)
         words_add(&plan.hosts, name);
-    }
-    weft_table_set(&numbers, name, &number, sizeof number);
     return number;
 }
 
-static weft_status find_default_hosts(struct hosts *hosts)
+static int deal(struct dealer *dealer)
 {
-    if (hosts_read_allocation(hosts) != WEFT_OK)
-        return WEFT_FAILED;
-    if (hosts->count > 0)
-        return WEFT_OK;
-    weft_status status = hosts_parse_list(hosts, "localhost");
-    if (status == WEFT_OK && options.part_count == 1 && options.parts[0].ranks == 0)
-        hosts->items[0].slots = binding_count_cores();
-    return status;
+    struct host *hosts = dealer->hosts->items;
+    long round = 1 + dealer->dealt / dealer->slots;
+    int at = dealer->dealt++ % dealer->slots == 0 ? 0 : dealer->next;
+    while (hosts[at].ranks == round * hosts[at].slots)
+        at = (at + 1) % dealer->hosts->count;
+    dealer->next = (at + (plan.mapping == MAP_NODE)) % dealer->hosts->count;
+    if (hosts[at].ranks++ == 0)
+        hosts[at].number = number_host(hosts[at].name);
+    return hosts[at].number;
 }
 
-static weft_status place_ranks(void)
+/* Later programs take hosts and directory from the first, if they name none. */
+static weft_status place_programs(void)
 {
-    struct hosts *common_hosts = &options.parts[0].hosts;
-    if (common_hosts->count == 0 && find_default_hosts(common_hosts) != WEFT_OK)
+    struct program *first = plan.programs;
+    if (first->hosts.count == 0 && hosts_read_allocation(&first->hosts) != WEFT_OK)
         return WEFT_FAILED;
-    struct dealer common = start_dealing(common_hosts);
-    weft_status status = WEFT_OK;
-    for (int i = 0; status == WEFT_OK && i < options.part_count; i++) {
-        const struct part *part = &options.parts[i];
-        struct dealer own = {0};
-        if (i > 0 && part->hosts.count > 0)
-            own = start_dealing(&part->hosts);
-        struct dealer *dealer = own.hosts ? &own : &common;
-        long ranks = part->ranks ? part->ranks : dealer->slots;
-        if (ranks > MOST_RANKS - plan.size) {
-            status = weft_fail(WEFT_FAILED, "a job has at most %d ranks", MOST_RANKS);
-            ranks = 0;
-        }
-        plan.programs[i].ranks = (int)ranks;
-        plan.host_of = weft_realloc(plan.host_of, (size_t)(plan.size + ranks), sizeof(int));
-        while (ranks-- > 0)
-            plan.host_of[plan.size++] = number_host(deal(dealer));
-        free(own.taken);
+    if (first->hosts.count == 0 && hosts_parse_list(&first->hosts, "localhost") == WEFT_OK &&
+        plan.program_count == 1 && first->ranks == 0)
+        first->hosts.items[0].slots = binding_count_cores();
+    struct dealer common = start_dealing(&first->hosts);
+    for (struct program *program = first; program < first + plan.program_count; program++) {
+        if (!program->directory)
+            program->directory = program == first ? plan.directory : first->directory;
+        else if (*program->directory != '/')
+            program->directory = weft_format("%s/%s", plan.directory, program->directory);
+
+        struct dealer own = start_dealing(&program->hosts);
+        struct dealer *dealer = program != first && own.slots > 0 ? &own : &common;
+        long count = program->ranks ? program->ranks : dealer->slots;
+        if (count > MOST_RANKS - plan.size)
+            return weft_fail(WEFT_FAILED, "a job has at most %d ranks", MOST_RANKS);
+        program->ranks = (int)count;
+        plan.host_of = weft_realloc(plan.host_of, (size_t)(plan.size + count), sizeof(int));
+        while (count-- > 0)
+            plan.host_of[plan.size++] = deal(dealer);
     }
-    free(common.taken);
-    return status;
-}
-
-static void describe_program(const struct part *part, struct program *program)
-{
-    const char *directory = part->directory ? part->directory : options.parts[0].directory;
-    program->directory = !directory          ? plan.directory
-                         : *directory == '/' ? (char *)directory
-                                             : weft_format("%s/%s", plan.directory, directory);
-    program->arguments = part->arguments;
-    for (int i = 0; i < options.variables.count; i++)
-        words_add(&program->variables, options.variables.items[i]);
-    for (int i = 0; i < part->variables.count; i++)
-        words_add(&program->variables, part->variables.items[i]);
+    return WEFT_OK;
 }
 
 static bool describes_host(const char *assignment)
@@ -138,8 +99,10 @@ static weft_status plan_other_hosts(void)
             words_add(&plan.environment, *entry);
 
     const char *command = weft_setting_text(WEFT_SETTING_SSH);
-    if (!command && getenv("SLURM_JOB_ID"))
-        return WEFT_OK;
+    plan.uses_srun = !command && getenv("SLURM_JOB_ID");
+    if (plan.uses_srun)
+        command = "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --cpu-bind=none "
+                  "--mpi=none --export=ALL --quiet --chdir=/ --nodelist";
     static wordexp_t words;
     if (wordexp(command ? command : "ssh -T -x", &words, WRDE_NOCMD) != 0 || words.we_wordc == 0)
         return weft_fail(WEFT_FAILED, "--ssh or WEFT_SSH is '%s': give one command and its options",
@@ -153,35 +116,39 @@ weft_status planner_make_plan(void)
     static char own_name[HOST_NAME_MAX + 1];
     gethostname(own_name, sizeof own_name);
     words_add(&plan.hosts, own_name);
-    plan.binding = options.binding;
-    plan.mapping = options.mapping;
     plan.directory = get_current_dir_name();
     if (!plan.directory)
         return weft_fail(WEFT_FAILED, "cannot find the current directory: %m");
     plan.agent = realpath("/proc/self/exe", NULL);
     if (!plan.agent)
         return weft_fail(WEFT_FAILED, "cannot find /proc/self/exe: %m. Mount /proc");
-
-    plan.program_count = options.part_count;
-    plan.programs = weft_alloc_zeroed((size_t)plan.program_count, sizeof *plan.programs);
-    for (int i = 0; i < plan.program_count; i++)
-        describe_program(&options.parts[i], &plan.programs[i]);
-    if (place_ranks() != WEFT_OK)
+    if (place_programs() != WEFT_OK)
         return WEFT_FAILED;
     return plan.hosts.count > 1 ? plan_other_hosts() : WEFT_OK;
+}
+
+/* Only the library can find rails, so weft-info is asked, with the settings that ranks get. */
+static const char *find_rails(void)
+{
+    enum { MOST_SECONDS = 20 };
+    static struct buffer answer;
+    for (int i = 0; i < plan.variables.count; i++)
+        putenv(plan.variables.items[i]);
+    char *tool = weft_format("%.*sweft-info", (int)(basename(plan.agent) - plan.agent), plan.agent);
+    process_capture((const char *[]){tool, "--rails", NULL}, MOST_SECONDS, &answer);
+    free(tool);
+    char *rest = buffer_text(&answer);
+    return *rest ? strsep(&rest, "\n") : "rails unknown (see weft-info)";
 }
 
 void planner_show_plan(void)
 {
     binding_prepare(plan_ranks_on(0));
-    int local_rank = 0;
-    for (int rank = 0; rank < plan.size; rank++) {
+    const char *rails = plan_ranks_on(0) > 0 ? find_rails() : NULL;
+    for (int rank = 0, local_rank = 0; rank < plan.size; rank++) {
         printf("rank %d on %s", rank, plan_host_name(rank));
-        if (plan.host_of[rank] == 0) {
-            char *cpus = binding_describe(local_rank++);
-            printf(", %s", cpus);
-            free(cpus);
-        }
+        if (plan.host_of[rank] == 0)
+            printf(", %s, %s", rails, binding_describe(local_rank++));
         putchar(':');
         for (char **word = plan.programs[plan_program_of(rank)].arguments.items; *word; word++)
             printf(" %s", *word);

@@ -1,16 +1,10 @@
-#include "tools/mpirun/pmi_server.h"
-
+/* Answers the PMI-1 requests of this host's ranks. */
 #include "runtime/mpirun.h"
 #include "runtime/pmi_wire.h"
-#include "runtime/table.h"
-#include "tools/mpirun/leftovers.h"
-#include "tools/mpirun/plan.h"
-#include "tools/mpirun/tree.h"
+#include "tools/mpirun/rank.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
-#include <stdarg.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -49,7 +43,9 @@ void pmi_server_release(const char *data, size_t bytes)
 {
     for (const char *name = data; rank_count > 0 && name < data + bytes;) {
         const char *value = name + strlen(name) + 1;
-        weft_table_set(&values, name, value, strlen(value));
+        struct weft_table_row *row = weft_table_row(&values, name);
+        free(row->value);
+        row->value = weft_copy(value, strlen(value));
         name = value + strlen(value) + 1;
     }
     waiting_count = 0;
@@ -79,44 +75,19 @@ static void refuse(struct rank *rank, const char *what)
     loop_close(&rank->pmi);
     rank->has_failed = true;
     tree_tell(NOTE_FAILED, rank->number, 1,
-              "mpirun: rank %d on %s sent %s on the descriptor that PMI_FD names.\n"
+              "mpirun: %s sent %s on the descriptor that PMI_FD names.\n"
               "If the program was built for another MPI, build it with Weft's mpicc.",
-              rank->number, plan_host_name(rank->number), what);
-}
-
-/* Returns whether the command is one of those that Weft adds. */
-static bool serve_extension(struct rank *rank, const char *command,
-                            const struct weft_pmi_line *line)
-{
-    int number = (int)weft_pmi_number(line, "number", 0);
-    char *text = weft_pmi_decode_text(line);
-    bool is_known = true;
-    if (strcmp(command, "weft_die") == 0) {
-        rank->has_failed = true;
-        tree_tell(NOTE_FAILED, rank->number, number & 0xff, "%s", text);
-    } else if (strcmp(command, "weft_warn") == 0) {
-        tree_tell(NOTE_WARNING, rank->number, number, "%s", text);
-    } else if (strcmp(command, "weft_answer") == 0) {
-        tree_tell(NOTE_ANSWER, rank->number, number, "%s", text);
-    } else if (strcmp(command, "weft_crash") == 0) {
-        free(rank->crash);
-        rank->crash = weft_format("\n%s", text);
-        rank->crash_signal = number;
-    } else if (strcmp(command, "weft_remove") == 0) {
-        leftovers_add_pattern(text);
-    } else {
-        is_known = false;
-    }
-    free(text);
-    return is_known;
+              rank->name, what);
 }
 
 static void serve(struct rank *rank, const struct weft_pmi_line *line, pid_t sender)
 {
     const char *command = weft_pmi_text(line, "cmd");
     const char *key = weft_pmi_text(line, "key");
+    int number = (int)weft_pmi_number(line, "number", 0); /* these two are in what Weft adds */
+    char *text = weft_pmi_decode_text(line);
     if (strcmp(command, "get") == 0) {
-        const char *value = weft_table_get(&values, key, NULL);
+        const char *value = weft_table_row(&values, key)->value;
         reply(rank, value ? "cmd=get_result rc=0 value=%s\n" : "cmd=get_result rc=1 msg=%s\n",
               value ? value : "absent");
     } else if (strcmp(command, "put") == 0) {
@@ -146,11 +117,24 @@ static void serve(struct rank *rank, const struct weft_pmi_line *line, pid_t sen
         long code = weft_pmi_number(line, "exitcode", 1);
         rank->has_failed = true;
         tree_tell(NOTE_FAILED, rank->number, (code & 0xff) ? (int)(code & 0xff) : 1,
-                  "mpirun: rank %d on %s aborted the job with code %ld.", rank->number,
-                  plan_host_name(rank->number), code);
-    } else if (!serve_extension(rank, command, line)) {
+                  "mpirun: %s aborted the job with code %ld.", rank->name, code);
+    } else if (strcmp(command, "weft_die") == 0) {
+        rank->has_failed = true;
+        tree_tell(NOTE_FAILED, rank->number, number & 0xff, "%s", text);
+    } else if (strcmp(command, "weft_warn") == 0) {
+        tree_tell(NOTE_WARNING, rank->number, number, "%s", text);
+    } else if (strcmp(command, "weft_answer") == 0) {
+        tree_tell(NOTE_ANSWER, rank->number, number, "%s", text);
+    } else if (strcmp(command, "weft_crash") == 0) {
+        free(rank->crash);
+        rank->crash = weft_format("\n%s", text);
+        rank->crash_signal = number;
+    } else if (strcmp(command, "weft_remove") == 0) {
+        leftovers_add_pattern(text);
+    } else {
         refuse(rank, "something that is not a PMI-1 request");
     }
+    free(text);
 }
 
 /* Like read(2), and learns which process wrote. */

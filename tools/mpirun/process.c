@@ -1,6 +1,4 @@
-#include "tools/mpirun/process.h"
-
-#include "runtime/memory.h"
+/* mpirun as a process: the signals that it takes, and the children that it starts. */
 #include "tools/mpirun/loop.h"
 
 #include <errno.h>
@@ -69,24 +67,45 @@ pid_t process_fork(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(1);
-    setrlimit(RLIMIT_NOFILE, &given_files);
+    if (on_signal) /* otherwise the limit has not been raised */
+        setrlimit(RLIMIT_NOFILE, &given_files);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     return 0;
 }
 
-char *process_explain_shortage(void)
+void process_capture(const char *const *command, unsigned seconds, struct buffer *output)
 {
-    if (errno == EMFILE)
-        return weft_format("mpirun may open only %lu files.\nRaise 'ulimit -n' on this host.",
-                           (unsigned long)given_files.rlim_max);
-    if (errno == EAGAIN)
-        return weft_format("no more processes are allowed.\nRaise 'ulimit -u' on this host.");
-    return weft_format("%m.");
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    pid_t child = process_fork();
+    if (child == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+        alarm(seconds);
+        execvp(command[0], (char *const *)command);
+        _exit(127);
+    }
+    close(ends[1]);
+    while (buffer_read(output, ends[0]) > 0)
+        continue;
+    close(ends[0]);
+    if (child > 0)
+        waitpid(child, NULL, 0);
 }
 
-char *process_name_signal(int number)
+const char *process_explain_shortage(void)
 {
-    return weft_format("signal %d (%s)", number, strsignal(number));
+    static struct buffer text;
+    buffer_free(&text);
+    if (errno == EMFILE)
+        buffer_print(&text, "mpirun may open only %lu files.\nRaise 'ulimit -n' on this host.",
+                     (unsigned long)given_files.rlim_max);
+    else if (errno == EAGAIN)
+        buffer_print(&text, "no more processes are allowed.\nRaise 'ulimit -u' on this host.");
+    else
+        buffer_print(&text, "%m.");
+    return buffer_text(&text);
 }

@@ -1,19 +1,10 @@
 #include "tools/mpirun/rank.h"
 
 #include "runtime/pmi_wire.h"
-#include "tools/mpirun/binding.h"
-#include "tools/mpirun/executable.h"
-#include "tools/mpirun/leftovers.h"
-#include "tools/mpirun/plan.h"
-#include "tools/mpirun/pmi_server.h"
-#include "tools/mpirun/process.h"
-#include "tools/mpirun/streams.h"
-#include "tools/mpirun/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,7 +22,7 @@ static int running_count;
 static bool is_ending, is_done;
 static struct timer lingering;
 
-/* Index 0 is mpirun's end of each, and 1 the rank's. */
+/* The rank reads `in` and `tether`, writes `out` and `err`, and has pmi[1]. */
 struct plumbing {
     int pmi[2], out[2], err[2], in[2], tether[2];
 };
@@ -44,6 +35,8 @@ static void set_number(const char *name, int number)
 static void set_environment(const struct rank *rank, const struct program *program, int pmi_fd)
 {
     setenv("PWD", program->directory, 1);
+    for (int i = 0; i < plan.variables.count; i++)
+        putenv(plan.variables.items[i]);
     for (int i = 0; i < program->variables.count; i++)
         putenv(program->variables.items[i]);
     set_number("PMI_FD", pmi_fd);
@@ -51,7 +44,7 @@ static void set_environment(const struct rank *rank, const struct program *progr
     set_number("PMI_SIZE", plan.size);
     set_number("MPI_LOCALRANKID", (int)(rank - ranks));
     set_number("MPI_LOCALNRANKS", rank_count);
-    putenv(leftovers_mark());
+    putenv(leftovers_mark);
 }
 
 static _Noreturn void refuse(int pmi_fd, int status, const char *message)
@@ -66,48 +59,36 @@ static _Noreturn void become_rank(const struct rank *rank, const struct plumbing
     /* A group of its own, so that Ctrl-C arrives once, through mpirun. When mpirun's end of the
      * tether closes, even by kill -9, the kernel sends SIGKILL to the whole group. */
     setpgid(0, 0);
-    fcntl(ends->tether[1], F_SETOWN, -getpid());
-    fcntl(ends->tether[1], F_SETSIG, SIGKILL);
-    fcntl(ends->tether[1], F_SETFL, O_ASYNC);
-    fcntl(ends->tether[1], F_SETFD, 0);
-    dup2(ends->in[1], STDIN_FILENO);
+    fcntl(ends->tether[0], F_SETOWN, -getpid());
+    fcntl(ends->tether[0], F_SETSIG, SIGKILL);
+    fcntl(ends->tether[0], F_SETFL, O_ASYNC);
+    fcntl(ends->tether[0], F_SETFD, 0);
+    dup2(ends->in[0], STDIN_FILENO);
     dup2(ends->out[1], STDOUT_FILENO);
     dup2(ends->err[1], STDERR_FILENO);
     int pmi_fd = ends->pmi[1];
     fcntl(pmi_fd, F_SETFD, 0);
 
     const struct program *program = &plan.programs[plan_program_of(rank->number)];
-    const char *host = plan.hosts.items[this_host];
     if (chdir(program->directory) != 0)
         refuse(pmi_fd, 1,
                weft_format("mpirun: cannot enter %s on %s: %m.\nName a directory that every host "
                            "has with -wdir.",
-                           program->directory, host));
+                           program->directory, plan_host_name(rank->number)));
     binding_apply((int)(rank - ranks));
     set_environment(rank, program, pmi_fd);
-    executable_redirect_libraries(&program->arguments);
-    execvp(executable_find(program->arguments.items[0]), program->arguments.items);
+    executable_run(&program->arguments);
     int status = errno == ENOENT ? 127 : 126;
-    refuse(pmi_fd, status,
-           weft_format("mpirun: cannot run %s as rank %d on %s: %m.", program->arguments.items[0],
-                       rank->number, host));
-}
-
-static bool open_pipe_to_rank(int ends[2])
-{
-    int pipe_ends[2];
-    if (pipe2(pipe_ends, O_CLOEXEC) != 0)
-        return false;
-    ends[0] = pipe_ends[1];
-    ends[1] = pipe_ends[0];
-    return true;
+    refuse(
+        pmi_fd, status,
+        weft_format("mpirun: cannot run %s as %s: %m.", program->arguments.items[0], rank->name));
 }
 
 static bool start_rank(struct rank *rank, int input_fd)
 {
-    struct plumbing ends = {.in = {-1, input_fd}};
+    struct plumbing ends = {.in = {input_fd, -1}};
     if (pipe2(ends.out, O_CLOEXEC) != 0 || pipe2(ends.err, O_CLOEXEC) != 0 ||
-        (input_fd < 0 && !open_pipe_to_rank(ends.in)) || !open_pipe_to_rank(ends.tether) ||
+        (input_fd < 0 && pipe2(ends.in, O_CLOEXEC) != 0) || pipe2(ends.tether, O_CLOEXEC) != 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.pmi) != 0)
         return false;
     pmi_server_open(rank, ends.pmi[0]);
@@ -123,37 +104,35 @@ static bool start_rank(struct rank *rank, int input_fd)
     close(ends.pmi[1]);
     close(ends.out[1]);
     close(ends.err[1]);
-    close(ends.tether[1]);
+    close(ends.tether[0]);
     streams_open_output(rank, ends.out[0], ends.err[0]);
     if (input_fd < 0) {
-        close(ends.in[1]);
-        streams_open_input(ends.in[0]);
+        close(ends.in[0]);
+        streams_open_input(ends.in[1]);
     }
     return true;
 }
 
 static void judge(const struct rank *rank, int status)
 {
-    char *who = weft_format("mpirun: rank %d on %s", rank->number, plan_host_name(rank->number));
     int code = WEXITSTATUS(status);
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : rank->crash_signal;
     if (signal) {
-        char *name = process_name_signal(signal);
-        tree_tell(NOTE_FAILED, rank->number, 128 + signal, "%s was killed by %s.%s", who, name,
-                  rank->crash ? rank->crash
-                  : signal == SIGKILL
-                      ? "\nIf nobody sent it, look in 'dmesg' there for a lack of memory."
-                      : "");
-        free(name);
+        tree_tell(
+            NOTE_FAILED, rank->number, 128 + signal, "mpirun: %s was killed by signal %d (%s).%s",
+            rank->name, signal, strsignal(signal),
+            rank->crash         ? rank->crash
+            : signal == SIGKILL ? "\nIf nobody sent it, look in 'dmesg' there for a lack of memory."
+                                : "");
     } else if (rank->stage == INITIALIZED) {
         tree_tell(code ? NOTE_FAILED : NOTE_DESERTED, rank->number, code ? code : 1,
-                  "%s exited with status %d without calling MPI_Finalize.", who, code);
+                  "mpirun: %s exited with status %d without calling MPI_Finalize.", rank->name,
+                  code);
     } else {
         /* Nobody waits for a rank that has finalized, so the others may finish their work. */
         tree_tell(code && rank->stage == BEFORE_INIT ? NOTE_FAILED : NOTE_ENDED, rank->number, code,
-                  "%s exited with status %d.", who, code);
+                  "mpirun: %s exited with status %d.", rank->name, code);
     }
-    free(who);
 }
 
 /* A script outlives the program that it ran, and keeps the PMI socket open. */
@@ -169,8 +148,7 @@ static void look_for_lost_programs(struct timer *timer)
             judge(rank, 0);
         else if (rank->seconds_gone == 2)
             tree_tell(NOTE_FAILED, rank->number, 1,
-                      "mpirun: rank %d on %s ended without calling MPI_Finalize.", rank->number,
-                      plan_host_name(rank->number));
+                      "mpirun: %s ended without calling MPI_Finalize.", rank->name);
     }
 }
 
@@ -181,10 +159,12 @@ void ranks_start(bool shares_input)
     ranks = weft_alloc_zeroed((size_t)count, sizeof *ranks);
     for (int number = 0; number < plan.size; number++)
         if (plan.host_of[number] == this_host)
-            ranks[rank_count++] = (struct rank){
-                .number = number, .pmi.fd = -1, .streams = {{.watch.fd = -1}, {.watch.fd = -1}}};
+            ranks[rank_count++] =
+                (struct rank){.number = number,
+                              .name = weft_format("rank %d on %s", number, plan_host_name(number)),
+                              .pmi.fd = -1,
+                              .streams = {{.watch.fd = -1}, {.watch.fd = -1}}};
     binding_prepare(count);
-    leftovers_start();
     loop_after(&timer, 1000, look_for_lost_programs);
 
     /* Taken here, the descriptors that scripts like to redirect are free in the ranks. */
@@ -194,10 +174,8 @@ void ranks_start(bool shares_input)
 
     for (struct rank *rank = ranks; rank < ranks + rank_count && !is_ending; rank++) {
         if (!start_rank(rank, rank->number > 0 ? nothing : shares_input ? STDIN_FILENO : -1)) {
-            char *cause = process_explain_shortage();
-            tree_tell(NOTE_FAILED, rank->number, 1, "mpirun: cannot start rank %d on %s: %s",
-                      rank->number, plan_host_name(rank->number), cause);
-            free(cause);
+            tree_tell(NOTE_FAILED, rank->number, 1, "mpirun: cannot start %s: %s", rank->name,
+                      process_explain_shortage());
             break;
         }
     }
@@ -216,9 +194,9 @@ static void abandon_ranks(struct timer *timer)
     for (struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
         if (rank->is_running)
             tree_tell(NOTE_WARNING, rank->number, 0,
-                      "mpirun: rank %d on %s (process %d) outlasts SIGKILL: a file system, a "
+                      "mpirun: %s (process %d) outlasts SIGKILL: a file system, a "
                       "driver or a debugger holds it.",
-                      rank->number, plan_host_name(rank->number), rank->group);
+                      rank->name, rank->group);
         rank->is_running = false;
     }
     running_count = 0;
@@ -235,7 +213,7 @@ void ranks_obey(const struct note *note)
     static struct timer killing;
     switch (note->kind) {
     case NOTE_OUTPUT_TAKEN:
-        streams_allow((size_t)note->number);
+        streams_allow(note->number);
         break;
     case NOTE_INPUT:
         streams_feed(note->data, note->bytes);
@@ -260,11 +238,6 @@ void ranks_obey(const struct note *note)
     }
 }
 
-static void stop_lingering(struct timer *timer)
-{
-    (void)timer;
-}
-
 void ranks_reaped(pid_t pid, int status)
 {
     for (struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
@@ -275,8 +248,8 @@ void ranks_reaped(pid_t pid, int status)
         if (!rank->has_failed && !is_ending)
             judge(rank, status);
         if (--running_count == 0) {
-            streams_allow((size_t)rank_count * 2 * STREAM_PIPE_BYTES);
-            loop_after(&lingering, LINGER_MS, stop_lingering);
+            streams_allow(2L * rank_count * STREAM_PIPE_BYTES);
+            loop_after(&lingering, LINGER_MS, NULL);
         }
     }
 }

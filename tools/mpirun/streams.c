@@ -1,7 +1,5 @@
-#include "tools/mpirun/streams.h"
-
-#include "runtime/memory.h"
-#include "tools/mpirun/tree.h"
+/* The pipes between this host's ranks and the tree. */
+#include "tools/mpirun/rank.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,18 +10,13 @@ static int open_count;
 static struct watch input = {.fd = -1};
 static struct buffer unread_input;
 
-static void change_allowance(long bytes)
+void streams_allow(long bytes)
 {
     bool was_open = allowance > 0;
     allowance += bytes;
     if (was_open != (allowance > 0))
         for (struct rank *rank = ranks; rank < ranks + rank_count; rank++)
             rank->streams[0].watch.events = rank->streams[1].watch.events = was_open ? 0 : POLLIN;
-}
-
-void streams_allow(size_t bytes)
-{
-    change_allowance((long)bytes);
 }
 
 static void end_stream(struct stream *stream)
@@ -39,7 +32,7 @@ static bool pass_on(struct stream *stream)
     static char data[STREAM_PIPE_BYTES];
     ssize_t got = read(stream->watch.fd, data, sizeof data);
     if (got > 0) {
-        change_allowance(-got);
+        streams_allow(-got);
         tree_send_up(&(struct note){NOTE_OUTPUT, stream->rank, stream->number, data, (size_t)got});
     } else if (got == 0 || errno != EAGAIN) {
         end_stream(stream);

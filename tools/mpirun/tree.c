@@ -1,16 +1,11 @@
 #include "tools/mpirun/tree.h"
 
 #include "runtime/settings.h"
-#include "tools/mpirun/channel.h"
-#include "tools/mpirun/plan.h"
-#include "tools/mpirun/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,7 +13,7 @@
 enum {
     FAN_OUT = 32,
     KEPT_COMPLAINT_BYTES = 600,
-    ORPHAN_SECONDS = 600,
+    SILENT_SECONDS = 30,
     PARTING_SECONDS = 3 /* for a host to end its ranks, and for ssh to exit */
 };
 
@@ -37,6 +32,7 @@ static struct child children[FAN_OUT];
 static int child_count;
 static struct channel parent;
 static bool has_plan, is_ending, is_suspended;
+static void (*on_plan)(void);
 static void (*deliver_to_host)(const struct note *note);
 static void (*deliver_to_root)(const struct note *note);
 
@@ -102,8 +98,7 @@ static void give_up(struct child *child, const char *cause)
                   "mpirun: cannot start %s on host %s: %s.%s\n"
                   "Check that %s reaches it from %s with no prompt, and that Weft is installed at "
                   "the same place there.",
-                  plan.agent, host, cause, buffer_text(&said),
-                  plan.remote_shell.count ? plan.remote_shell.items[0] : "srun",
+                  plan.agent, host, cause, buffer_text(&said), plan.remote_shell.items[0],
                   plan.hosts.items[this_host]);
     buffer_free(&said);
 }
@@ -118,7 +113,7 @@ static void check_for_loss(struct child *child)
     char *cause =
         weft_format("%s%s ended with status %d",
                     child->channel.is_greeted ? "its agent died or the connection broke, and " : "",
-                    plan.remote_shell.count ? plan.remote_shell.items[0] : "srun", status);
+                    plan.remote_shell.items[0], status);
     give_up(child, cause);
     free(cause);
 }
@@ -165,9 +160,16 @@ void tree_send_down(const struct note *note)
             channel_send(&child->channel, note);
         if (note->kind == NOTE_END)
             child->channel.silent_seconds = 0;
+        if (is_suspended) /* mpirun is about to stop too */
+            channel_flush(&child->channel.writer);
     }
     if (note->subject == EVERY_HOST || note->subject == this_host)
         deliver_to_host(note);
+}
+
+void tree_send_to_all(enum note_kind kind, int number)
+{
+    tree_send_down(&(struct note){.kind = kind, .subject = EVERY_HOST, .number = number});
 }
 
 static void parent_closed(struct channel *channel, const char *fault)
@@ -175,22 +177,30 @@ static void parent_closed(struct channel *channel, const char *fault)
     (void)channel, (void)fault;
     if (!has_plan)
         _exit(1);
-    tree_send_down(&(struct note){.kind = NOTE_END, .subject = EVERY_HOST, .number = SIGKILL});
+    tree_send_to_all(NOTE_END, SIGKILL);
 }
 
 static void from_parent(struct channel *channel, const struct note *note)
 {
+    (void)channel;
     if (note->kind == NOTE_PLAN) {
         this_host = note->subject;
         has_plan = plan_decode(note->data, note->bytes);
-        channel->is_held = true; /* what follows is for ranks that have yet to start */
+        if (!has_plan) {
+            dprintf(STDERR_FILENO, "the agent cannot read the plan of the job\n");
+            _exit(1);
+        }
+        for (int i = 0; i < plan.environment.count; i++)
+            putenv(plan.environment.items[i]);
+        on_plan();
     } else if (note->kind != NOTE_PULSE) {
         tree_send_down(note);
     }
 }
 
-weft_status tree_join(void)
+weft_status tree_join(void (*start)(void))
 {
+    on_plan = start;
     int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
     int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     if (in < 0 || out < 0 || !freopen("/dev/null", "r", stdin) ||
@@ -198,21 +208,16 @@ weft_status tree_join(void)
         return weft_fail(WEFT_FAILED, "the agent cannot keep its connection: %m");
     parent = (struct channel){.receive = from_parent, .closed = parent_closed, .is_greeted = true};
     channel_open(&parent, in, out);
-    while (!parent.is_held)
+    while (!has_plan)
         loop_turn();
-    if (!has_plan)
-        return weft_fail(WEFT_FAILED, "the agent cannot read the plan of the job");
-    for (int i = 0; i < plan.environment.count; i++)
-        putenv(plan.environment.items[i]);
     return WEFT_OK;
 }
 
-/* Seconds are counted as they are lived through, so that a machine that was paused blames no one.
- */
+/* Seconds are counted as they are lived through, so that a paused machine blames no one. */
 static void pulse(struct timer *timer)
 {
     loop_after(timer, 1000, pulse);
-    long patience = weft_setting_number(WEFT_SETTING_HOST_TIMEOUT, WEFT_DEFAULT_HOST_TIMEOUT);
+    long patience = weft_setting_number(WEFT_SETTING_HOST_TIMEOUT, SILENT_SECONDS);
     const struct note note = {.kind = NOTE_PULSE};
     for (struct child *child = children; child < children + child_count; child++) {
         bool is_parting =
@@ -235,13 +240,13 @@ static void pulse(struct timer *timer)
     channel_send(&parent, &note);
     /* Here giving up only tidies a host that is cut off, while mpirun may just be stuck on a slow
      * file system. So by default it can wait much longer. */
-    patience = 2 * weft_setting_number(WEFT_SETTING_HOST_TIMEOUT, ORPHAN_SECONDS / 2);
+    patience = weft_long_patience();
     if (patience && !is_suspended && parent.reader.fd >= 0 && parent.silent_seconds++ >= patience) {
         tree_tell(NOTE_FAILED, 0, 1,
                   "mpirun: host %s gave up after hearing nothing for %ld seconds.",
                   plan.hosts.items[this_host], patience);
         channel_send(&parent, &(struct note){.kind = NOTE_GOODBYE});
-        channel_flush(&parent);
+        channel_flush(&parent.writer);
         channel_close(&parent);
         parent_closed(&parent, NULL);
     }
@@ -266,19 +271,12 @@ static _Noreturn void run_remote_shell(const char *host)
     struct words command = {0};
     for (int i = 0; i < plan.remote_shell.count; i++)
         words_add(&command, plan.remote_shell.items[i]);
-    if (command.count > 0) {
-        words_add(&command, host);
-        words_add(&command, agent_command());
-    } else {
-        const char *const srun[] = {
-            "srun",         "--nodes=1", "--ntasks=1",      "--ntasks-per-node=1",
-            "--overlap",    "--whole",   "--cpu-bind=none", "--mpi=none",
-            "--export=ALL", "--quiet",   "--chdir=/",       "--nodelist",
-            host,           plan.agent,  AGENT_ARGUMENT};
+    words_add(&command, host);
+    words_add(&command, plan.uses_srun ? plan.agent : agent_command());
+    if (plan.uses_srun) {
+        words_add(&command, AGENT_ARGUMENT);
         const char *const unwanted[] = {"SLURM_LABELIO", "SLURM_UNBUFFEREDIO", "SLURM_STDINMODE",
                                         "SLURM_STDOUTMODE", "SRUN_CPUS_PER_TASK"};
-        for (size_t i = 0; i < weft_countof(srun); i++)
-            words_add(&command, srun[i]);
         for (size_t i = 0; i < weft_countof(unwanted); i++)
             unsetenv(unwanted[i]);
     }
@@ -319,8 +317,6 @@ void tree_grow(void (*to_host)(const struct note *note), void (*to_root)(const s
     if (plan.hosts.count == 1)
         return;
     loop_after(&timer, 1000, pulse);
-    if (this_host != 0)
-        channel_resume(&parent);
 
     struct buffer encoded_plan = {0};
     plan_encode(&encoded_plan);
@@ -328,10 +324,9 @@ void tree_grow(void (*to_host)(const struct note *note), void (*to_root)(const s
          host++) {
         children[child_count].host = host;
         if (!start_child(&children[child_count], &encoded_plan)) {
-            char *cause = process_explain_shortage();
             tree_tell(NOTE_FAILED, 0, 1, "mpirun: cannot reach host %s from %s: %s",
-                      plan.hosts.items[host], plan.hosts.items[this_host], cause);
-            free(cause);
+                      plan.hosts.items[host], plan.hosts.items[this_host],
+                      process_explain_shortage());
             break;
         }
         child_count++;
@@ -345,12 +340,6 @@ bool tree_is_done(void)
         if (!child->is_accounted_for || child->pid > 0)
             return false;
     return true;
-}
-
-void tree_flush(void)
-{
-    for (struct child *child = children; child < children + child_count; child++)
-        channel_flush(&child->channel);
 }
 
 void tree_leave(void)

@@ -2,16 +2,14 @@
 #ifndef WEFT_MPIRUN_TREE_H
 #define WEFT_MPIRUN_TREE_H
 
-#include "runtime/status.h"
-#include "tools/mpirun/note.h"
-
-#include <stdbool.h>
-#include <sys/types.h>
+#include "tools/mpirun/channel.h"
+#include "tools/mpirun/plan.h"
 
 #define AGENT_ARGUMENT "--weft-agent"
 
-/* In an agent: greets the parent on stdout, and waits for the plan on stdin. */
-weft_status tree_join(void);
+/* In an agent: greets the parent on stdout, and waits for the plan on stdin. Then calls `start`,
+ * before it reads the next note. */
+weft_status tree_join(void (*start)(void));
 
 /* Starts this host's children. Notes for this host go to `to_host`, and at the root, notes from
  * any host go to `to_root`. Either may run inside the call that sends. */
@@ -19,6 +17,7 @@ void tree_grow(void (*to_host)(const struct note *note), void (*to_root)(const s
 
 void tree_send_up(const struct note *note);
 void tree_send_down(const struct note *note);
+void tree_send_to_all(enum note_kind kind, int number);
 
 /* Sends up a note whose data is a line of text. */
 WEFT_PRINTF(4)
@@ -29,9 +28,6 @@ void tree_reaped(pid_t pid, int status);
 
 /* Whether all hosts below this one have finished, or are lost. */
 bool tree_is_done(void);
-
-/* Writes what it can to the children now, for mpirun is about to stop. */
-void tree_flush(void);
 
 /* In an agent whose work is done. */
 void tree_leave(void);

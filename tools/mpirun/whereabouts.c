@@ -2,16 +2,11 @@
  * that it is in. If all ranks name the same sleeps in two rounds, none did anything in between, and
  * each has looked since the last of the others acted. If the frames sent between nodes also equal
  * those received, nothing is on its way that could wake one. */
-#include "tools/mpirun/whereabouts.h"
-
 #include "runtime/mpirun.h"
-#include "tools/mpirun/loop.h"
-#include "tools/mpirun/plan.h"
-#include "tools/mpirun/tree.h"
-
-#include <stdlib.h>
+#include "tools/mpirun/root.h"
 
 enum { ROUND_MS = 2000, CONFIRMATION_MS = 1000, SURVEY_MS = 1000, MOST_GROUPS = 16, MOST_RUNS = 8 };
+enum { TIMEOUT_STATUS = 124 }; /* as timeout(1) has it */
 
 struct state {
     uint64_t since, sent, received;
@@ -31,7 +26,7 @@ static int round_number, answer_count, ended_count;
 static bool all_are_blocked, is_unchanged, is_confirming;
 static uint64_t in_flight;
 static struct timer timer;
-static whereabouts_reader *on_deadlock, *on_survey;
+static bool is_surveying, ends_after_survey;
 
 /* The report */
 
@@ -114,9 +109,11 @@ static void describe_group(struct buffer *report, int first)
     free(words);
 }
 
-static char *write_report(void)
+/* Some lines, each after a newline; until the next call. */
+static const char *write_report(void)
 {
-    struct buffer report = {0};
+    static struct buffer report;
+    buffer_free(&report);
     for (int rank = 0; rank < plan.size; rank++) {
         answers[rank].is_shown = false;
         if (answers[rank].has_ended || answers[rank].round != round_number) {
@@ -143,9 +140,7 @@ static void ask(bool wants_details)
     in_flight = 0;
     all_are_blocked = is_unchanged = true;
     round_number++;
-    tree_send_down(&(struct note){.kind = NOTE_QUESTION,
-                                  .subject = EVERY_HOST,
-                                  .number = wants_details ? -round_number : round_number});
+    tree_send_to_all(NOTE_QUESTION, wants_details ? -round_number : round_number);
 }
 
 static void begin_round(struct timer *fired)
@@ -157,15 +152,23 @@ static void begin_round(struct timer *fired)
 
 static void end_survey(struct timer *fired)
 {
-    whereabouts_reader *reader = on_survey;
-    on_survey = NULL;
+    is_surveying = false;
     loop_after(fired, ROUND_MS, begin_round);
-    reader(write_report());
+    if (ends_after_survey) {
+        tree_tell(NOTE_FAILED, 0, TIMEOUT_STATUS,
+                  "mpirun: the job has reached its --timeout of %ld s. Its ranks were here:%s",
+                  options.timeout_seconds, write_report());
+    } else {
+        char *text = weft_format("mpirun: the job goes on. Its ranks are here:%s", write_report());
+        output_say(text);
+        free(text);
+    }
 }
 
-void whereabouts_survey(whereabouts_reader *surveyed)
+void whereabouts_survey(bool has_timed_out)
 {
-    on_survey = surveyed;
+    is_surveying = true;
+    ends_after_survey = has_timed_out;
     is_confirming = false;
     loop_after(&timer, SURVEY_MS, end_survey);
     ask(true);
@@ -207,19 +210,20 @@ void whereabouts_receive(const struct note *note)
         return;
     take_answer(answer, note);
     answer_count++;
-    if (on_survey && answer_count + ended_count >= plan.size)
+    if (is_surveying && answer_count + ended_count >= plan.size)
         loop_after(&timer, 0, end_survey);
-    if (on_survey || answer_count < plan.size || !all_are_blocked || in_flight != 0)
+    if (is_surveying || answer_count < plan.size || !all_are_blocked || in_flight != 0)
         return;
     if (is_confirming && is_unchanged)
-        on_deadlock(write_report());
+        tree_tell(NOTE_FAILED, 0, 1,
+                  "mpirun: deadlock: every rank waits in MPI, and no message is on its way.%s",
+                  write_report());
     else
         loop_after(&timer, CONFIRMATION_MS, begin_round);
 }
 
-void whereabouts_start(whereabouts_reader *deadlocked)
+void whereabouts_start(void)
 {
-    on_deadlock = deadlocked;
     answers = weft_alloc_zeroed((size_t)plan.size, sizeof *answers);
     loop_after(&timer, ROUND_MS, begin_round);
 }
