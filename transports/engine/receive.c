@@ -258,7 +258,8 @@ void weft_recv_start(struct weft_op *op, struct weft_envelope envelope,
 
 struct weft_arrival *weft_probe(struct weft_envelope envelope)
 {
-    struct weft_early *early = weft_match_find_early(envelope);
+    struct weft_early *early =
+        weft_list_is_empty(&weft_queues.early) ? NULL : weft_match_find_early(envelope);
     return early ? &early->arrival : NULL;
 }
 

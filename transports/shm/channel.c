@@ -126,10 +126,24 @@ static void *reserve_long(struct weft_ring *ring, size_t bytes)
     return weft_ring_record(ring) + LONG_FRAME_LEAD;
 }
 
+/* A note pays only as the prompt answer to a frame. */
+static inline bool may_use_note(const struct weft_channel *channel)
+{
+    return !channel->sent_last && channel->notes_held > 0 &&
+           channel->out.mark % (RING_TURN * MARK_STEP) >= MARK_STEP;
+}
+
+static inline void *frame_in_note(const struct weft_channel *channel)
+{
+    return (void *)(channel->notes[channel->notes_held - 1] + 1);
+}
+
 __attribute__((noinline)) static void *reserve_several_lines(struct weft_channel *channel,
                                                              size_t bytes)
 {
     struct weft_channel_end *out = &channel->out;
+    if (WEFT_STAMP + bytes <= WEFT_NOTE_BYTES && may_use_note(channel))
+        return frame_in_note(channel);
     bool is_short = bytes <= MAX_SHORT_FRAME;
     if (is_short && (channel->sent_last || !channel->boxes_held))
         return reserve_record(&out->records, bytes);
@@ -148,10 +162,8 @@ static void *reserve(struct weft_link *link, size_t bytes)
     struct weft_channel *channel = weft_container_of(link, struct weft_channel, link);
     if (weft_unlikely(WEFT_STAMP + bytes > WEFT_LINE))
         return reserve_several_lines(channel, bytes);
-    /* A note pays only as the prompt answer to a frame. */
-    if (!channel->sent_last && channel->notes_held > 0 &&
-        channel->out.mark % (RING_TURN * MARK_STEP) >= MARK_STEP)
-        return (void *)(channel->notes[channel->notes_held - 1] + 1);
+    if (may_use_note(channel))
+        return frame_in_note(channel);
     return reserve_record(&channel->out.records, bytes);
 }
 
@@ -230,14 +242,15 @@ static void commit(struct weft_link *link, void *frame, size_t bytes)
 {
     struct weft_channel *channel = weft_container_of(link, struct weft_channel, link);
     _Atomic uint64_t *stamp = (_Atomic uint64_t *)frame - 1;
-    if (weft_unlikely(WEFT_STAMP + bytes > WEFT_LINE)) {
+    if (stamp == channel->notes[0] || stamp == channel->notes[1]) {
+        channel->notes_held--;
+        channel->note_bytes = WEFT_STAMP + (unsigned)bytes;
+    } else if (weft_likely(WEFT_STAMP + bytes <= WEFT_LINE)) {
+        close_record(channel, WEFT_LINE);
+    } else {
         commit_several_lines(channel, frame, bytes);
         return;
     }
-    if (stamp == stamp_of(&channel->out.records))
-        close_record(channel, WEFT_LINE);
-    else
-        channel->notes_held--;
     publish(channel, stamp, bytes, 0);
 }
 
@@ -323,6 +336,9 @@ bool weft_channel_deliver(struct weft_channel *channel)
     for (unsigned i = channel->notes_held; i < WEFT_NOTES; i++) {
         _Atomic uint64_t *note = channel->notes[i];
         weft_prefetch_to_own((const void *)note);
+        for (size_t at = WEFT_LINE; i == channel->notes_held && at < channel->note_bytes;
+             at += WEFT_LINE)
+            weft_prefetch_to_own((const char *)note + at);
         stamp = atomic_load_explicit(note, memory_order_acquire);
         if ((uint32_t)stamp == in->mark)
             return deliver_note(channel, note, stamp);

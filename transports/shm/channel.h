@@ -2,7 +2,7 @@
  * short frame and the news of it are one cache line.
  *
  * Each direction has a ring of records, and a ring for long frames whose records are stamps alone.
- * The pair also shares two notes (one line each) and a row of boxes. Whoever reads one keeps
+ * The pair also shares two notes (a few lines each) and a row of boxes. Whoever reads one keeps
  * it for its own next frame: that memory is then in its cache already, so a dialogue moves each
  * line between the cores once where a ring moves it twice. A one-way stream uses the rings. */
 #ifndef WEFT_SHM_CHANNEL_H
@@ -17,7 +17,8 @@ enum {
     WEFT_STAMP = sizeof(uint64_t),
     WEFT_MAX_RECORD = 1024 + WEFT_SHM_APART,
     WEFT_MAX_RECORDS_RING = 64 << 10,
-    WEFT_NOTES = 2
+    WEFT_NOTES = 2,
+    WEFT_NOTE_BYTES = 5 * WEFT_LINE
 };
 
 /* The shared head of one direction. */
@@ -25,8 +26,8 @@ struct weft_direction {
     _Alignas(WEFT_SHM_APART) _Atomic uint64_t records_consumed;
     _Alignas(WEFT_SHM_APART) _Atomic uint64_t long_consumed;
     _Alignas(WEFT_SHM_APART) atomic_bool watched; /* if not, the writer must knock */
-    _Alignas(
-        WEFT_SHM_APART) _Atomic uint64_t note[WEFT_LINE / WEFT_STAMP]; /* at first the writer's */
+    /* At first the writer's. */
+    _Alignas(WEFT_SHM_APART) _Atomic uint64_t note[WEFT_NOTE_BYTES / WEFT_STAMP];
     struct {
         _Alignas(WEFT_SHM_APART) _Atomic uint64_t word;
     } counters[WEFT_NODE_COUNTERS];
@@ -46,6 +47,7 @@ struct weft_channel {
     /* Those that this end holds come first, the newest last. */
     _Atomic uint64_t *notes[WEFT_NOTES];
     unsigned notes_held;
+    unsigned note_bytes; /* of the last note that left; its answer is likely as long */
     uint64_t boxes_held; /* a bit each */
 
     unsigned run;   /* records that came with no wait between them */
