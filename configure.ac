@@ -8,6 +8,9 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AC_PROG_CXX
 AC_USE_SYSTEM_EXTENSIONS
+# Distributions ask for link-time optimisation. It gains nothing here, and with it the flattened
+# entry points of collectives would inline the whole library, which never finishes.
+CFLAGS="$CFLAGS -fno-lto"
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
