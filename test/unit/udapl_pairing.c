@@ -11,14 +11,14 @@ static struct weft_udapl_offer offer_of(const char *text)
         offer.addresses[offer.count++] =
             (struct weft_udapl_address){.kind = (uint8_t)(strchr(kinds, text[0]) - kinds),
                                         .port = (uint8_t)(text[1] - '0'),
-                                        .network = {(uint8_t)text[2]}};
+                                        .network.s6_addr = {(uint8_t)text[2]}};
     return offer;
 }
 
 static const char *paired(const char *lower_text, const char *higher_text)
 {
     struct weft_udapl_offer lower = offer_of(lower_text), higher = offer_of(higher_text);
-    struct weft_udapl_pair pairs[WEFT_UDAPL_MAX_PROVIDERS];
+    struct weft_udapl_pair pairs[WEFT_MOST_PORTS];
     int count = weft_udapl_pair_up(&lower, &higher, pairs);
     const char *text = "";
     for (int i = 0; i < count; i++)

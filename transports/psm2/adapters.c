@@ -1,13 +1,18 @@
 #include "transports/psm2/adapters.h"
 
 #include "runtime/job.h"
+#include "transports/engine/pin_cache.h"
+#include "transports/engine/sysfs.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
+
+enum { MOST_UNITS = 4 }; /* as many as the library drives */
+
+static struct weft_rail units[MOST_UNITS];
+static int unit_count;
 
 /* The number that a unit's sysfs file starts with, or -1. The library looks in the same place. */
 static long read_number(int unit, const char *file)
@@ -15,14 +20,7 @@ static long read_number(int unit, const char *file)
     const char *first = getenv("HFI_SYSFS_PATH");
     if (!first || !*first)
         first = "/sys/class/infiniband/hfi1_0";
-    char path[PATH_MAX], text[32] = "-1";
-    (void)snprintf(path, sizeof path, "%.*s%d/%s", (int)strlen(first) - 1, first, unit, file);
-    FILE *stream = fopen(path, "re");
-    if (stream) {
-        (void)!fgets(text, sizeof text, stream);
-        (void)fclose(stream);
-    }
-    return strtol(text, NULL, 10);
+    return atol(weft_sysfs_line("%.*s%d/%s", (int)strlen(first) - 1, first, unit, file));
 }
 
 static void describe_unit(int unit, const char *device, struct weft_rail *rail)
@@ -48,27 +46,29 @@ static void describe_unit(int unit, const char *device, struct weft_rail *rail)
     weft_rail_allowed(rail);
 }
 
-weft_status weft_psm2_find_adapters(struct weft_psm2_adapters *adapters)
+weft_status weft_psm2_find_adapters(void (*show)(const struct weft_rail *rail))
 {
-    for (adapters->count = 0; adapters->count < WEFT_PSM2_MAX_UNITS; adapters->count++) {
+    for (unit_count = 0; unit_count < MOST_UNITS; unit_count++) {
         char device[32];
-        (void)snprintf(device, sizeof device, "/dev/hfi1_%d", adapters->count);
+        (void)snprintf(device, sizeof device, "/dev/hfi1_%d", unit_count);
         if (access(device, F_OK) != 0)
             break;
-        describe_unit(adapters->count, device, &adapters->units[adapters->count]);
+        describe_unit(unit_count, device, &units[unit_count]);
+        if (show)
+            show(&units[unit_count]);
     }
-    if (adapters->count == 0)
+    if (unit_count == 0)
         return weft_fail(WEFT_ABSENT, "there is no Omni-Path adapter (no /dev/hfi1_0)");
     return WEFT_OK;
 }
 
-static weft_status fail_for_no_port(const struct weft_psm2_adapters *adapters)
+static weft_status fail_for_no_port(void)
 {
     weft_fail(WEFT_FAILED, "no Omni-Path port can be used");
     /* A port that the user left out is no fault. */
     weft_status status = WEFT_ABSENT;
-    for (int unit = 0; unit < adapters->count; unit++) {
-        struct weft_rail rail = adapters->units[unit];
+    for (int unit = 0; unit < unit_count; unit++) {
+        struct weft_rail rail = units[unit];
         if (weft_rail_allowed(&rail))
             status = WEFT_FAILED;
         weft_fail(status, "%s\n  %s: %s", weft_reason(), rail.name, rail.note);
@@ -76,14 +76,13 @@ static weft_status fail_for_no_port(const struct weft_psm2_adapters *adapters)
     return status;
 }
 
-weft_status weft_psm2_choose_adapters(const struct weft_psm2_adapters *adapters,
-                                      struct weft_rail *rail)
+weft_status weft_psm2_choose_adapters(struct weft_rail *rail)
 {
-    char map[WEFT_PSM2_MAX_UNITS * sizeof ",0:1"] = "";
+    char map[MOST_UNITS * sizeof ",0:1"] = "";
     int used = 0;
     *rail = (struct weft_rail){.state = "up", .numa_node = -1, .usable = true};
-    for (int unit = 0; unit < adapters->count; unit++) {
-        const struct weft_rail *port = &adapters->units[unit];
+    for (int unit = 0; unit < unit_count; unit++) {
+        const struct weft_rail *port = &units[unit];
         if (!port->usable)
             continue;
         size_t at = strlen(map);
@@ -95,7 +94,7 @@ weft_status weft_psm2_choose_adapters(const struct weft_psm2_adapters *adapters,
         used++;
     }
     if (used == 0)
-        return fail_for_no_port(adapters);
+        return fail_for_no_port();
     if (getenv("HFI_UNIT") || getenv("PSM2_MULTIRAIL")) {
         (void)snprintf(rail->name, sizeof rail->name, "hfi1"); /* the site has chosen */
     } else if (used == 1) {
@@ -103,16 +102,16 @@ weft_status weft_psm2_choose_adapters(const struct weft_psm2_adapters *adapters,
     } else {
         setenv("PSM2_MULTIRAIL", "1", true);
         /* With no map the library orders the ports by subnet, so that all nodes agree. */
-        if (used < adapters->count)
+        if (used < unit_count)
             setenv("PSM2_MULTIRAIL_MAP", map, false);
     }
     return WEFT_OK;
 }
 
-weft_status weft_psm2_diagnose(const struct weft_psm2_adapters *adapters, const char *refusal)
+weft_status weft_psm2_diagnose(const char *refusal)
 {
-    for (int unit = 0; unit < adapters->count; unit++)
-        if (adapters->units[unit].usable && read_number(unit, "nfreectxts") == 0)
+    for (int unit = 0; unit < unit_count; unit++)
+        if (units[unit].usable && read_number(unit, "nfreectxts") == 0)
             return weft_fail(WEFT_FAILED,
                              "all %ld hardware contexts of hfi1_%d are in use (%s).\n"
                              "Let more of this node's %d ranks share each one with "
@@ -120,13 +119,12 @@ weft_status weft_psm2_diagnose(const struct weft_psm2_adapters *adapters, const 
                              "raise the hfi1 driver's num_user_contexts.",
                              read_number(unit, "nctxts"), unit, refusal, weft_job.local_size);
 
-    struct rlimit lockable;
-    if (getrlimit(RLIMIT_MEMLOCK, &lockable) == 0 && lockable.rlim_cur != RLIM_INFINITY)
+    if (weft_pin_limit() != SIZE_MAX)
         return weft_fail(WEFT_FAILED,
                          "libpsm2 cannot open an endpoint: %s.\n"
-                         "The locked-memory limit is %llu KiB: try 'ulimit -l unlimited' on this "
+                         "The locked-memory limit is %zu KiB: try 'ulimit -l unlimited' on this "
                          "host, including for jobs that the scheduler starts.",
-                         refusal, (unsigned long long)lockable.rlim_cur / 1024);
+                         refusal, weft_pin_limit() / 1024);
     return weft_fail(WEFT_FAILED,
                      "libpsm2 cannot open an endpoint: %s.\n"
                      "The kernel's log (dmesg) has the hfi1 driver's reason.",

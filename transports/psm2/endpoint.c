@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -28,15 +27,6 @@ static psm2_ep_t endpoint;
 static struct address own;
 static struct weft_rail rail;
 static struct weft_psm2_link *links; /* by rank */
-
-static weft_status survey(void (*show)(const struct weft_rail *rail))
-{
-    struct weft_psm2_adapters adapters;
-    weft_status status = weft_psm2_find_adapters(&adapters);
-    for (int unit = 0; unit < adapters.count; unit++)
-        show(&adapters.units[unit]);
-    return status;
-}
 
 static void set_number(const char *name, int value)
 {
@@ -71,7 +61,7 @@ static void close_path(void)
     free(links);
 }
 
-static weft_status open_endpoint(const struct weft_psm2_adapters *adapters)
+static weft_status open_endpoint(void)
 {
     struct psm2_ep_open_opts options;
     weft_psm2.psm2_ep_open_opts_get_defaults(&options);
@@ -82,28 +72,27 @@ static weft_status open_endpoint(const struct weft_psm2_adapters *adapters)
     psm2_error_t error;
     if ((error = weft_psm2.psm2_ep_open(key.bytes, &options, &endpoint, &own.id)) ||
         (error = weft_psm2_links_open(endpoint, &max_frame)))
-        return weft_psm2_diagnose(adapters, weft_psm2_explain(error));
+        return weft_psm2_diagnose(weft_psm2_explain(error));
     own.max_frame = (uint32_t)max_frame;
     return weft_job_publish("psm2", &own, sizeof own);
 }
 
 static weft_status open_path(void)
 {
-    struct weft_psm2_adapters adapters;
-    weft_status status = weft_psm2_find_adapters(&adapters);
+    weft_status status = weft_psm2_find_adapters(NULL);
     if (status != WEFT_OK)
         return status;
     const char *devices = getenv("PSM2_DEVICES");
     own.uses_adapter = !devices || strcasestr(devices, "hfi") || strcasestr(devices, "ips");
     if (!own.uses_adapter)
         rail = (struct weft_rail){.name = "shm", .state = "up", .numa_node = -1, .usable = true};
-    else if ((status = weft_psm2_choose_adapters(&adapters, &rail)) != WEFT_OK)
+    else if ((status = weft_psm2_choose_adapters(&rail)) != WEFT_OK)
         return status;
 
     prepare_environment();
     if ((status = weft_psm2_start()) != WEFT_OK)
         return status;
-    if ((status = open_endpoint(&adapters)) != WEFT_OK)
+    if ((status = open_endpoint()) != WEFT_OK)
         close_path();
     return status;
 }
@@ -199,7 +188,7 @@ static weft_status connect_to(int rank)
 }
 
 const struct weft_path weft_psm2_path = {.name = "psm2",
-                                         .survey = survey,
+                                         .survey = weft_psm2_find_adapters,
                                          .open = open_path,
                                          .settle = settle,
                                          .connect = connect_to,

@@ -1,5 +1,6 @@
 #include "transports/psm2/library.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 

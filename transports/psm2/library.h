@@ -8,37 +8,21 @@
 #include <psm2_am.h>
 #include <psm2_mq.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
+// clang-format off
 #define WEFT_PSM2_CALLS(X)                                                                         \
-    X(psm2_init)                                                                                   \
-    X(psm2_finalize)                                                                               \
-    X(psm2_error_register_handler)                                                                 \
-    X(psm2_error_get_string)                                                                       \
-    X(psm2_ep_open_opts_get_defaults)                                                              \
-    X(psm2_ep_open)                                                                                \
-    X(psm2_ep_connect)                                                                             \
-    X(psm2_ep_close)                                                                               \
-    X(psm2_epaddr_setctxt)                                                                         \
-    X(psm2_epaddr_getctxt)                                                                         \
-    X(psm2_poll)                                                                                   \
-    X(psm2_am_register_handlers)                                                                   \
-    X(psm2_am_get_parameters)                                                                      \
-    X(psm2_am_get_source)                                                                          \
-    X(psm2_am_request_short)                                                                       \
-    X(psm2_mq_init)                                                                                \
-    X(psm2_mq_isend)                                                                               \
-    X(psm2_mq_irecv)                                                                               \
-    X(psm2_mq_ipeek)                                                                               \
-    X(psm2_mq_test)
+    X(psm2_init) X(psm2_finalize) X(psm2_error_register_handler) X(psm2_error_get_string)          \
+    X(psm2_ep_open_opts_get_defaults) X(psm2_ep_open) X(psm2_ep_connect) X(psm2_ep_close)          \
+    X(psm2_epaddr_setctxt) X(psm2_epaddr_getctxt) X(psm2_poll) X(psm2_am_register_handlers)        \
+    X(psm2_am_get_parameters) X(psm2_am_get_source) X(psm2_am_request_short)                       \
+    X(psm2_mq_init) X(psm2_mq_isend) X(psm2_mq_irecv) X(psm2_mq_ipeek) X(psm2_mq_test)
+// clang-format on
 
-struct weft_psm2_library {
+extern struct weft_psm2_library {
     WEFT_PSM2_CALLS(WEFT_LIBRARY_POINTER)
     /* The library has reported an error, perhaps from its own thread and outside any call. */
     atomic_bool troubled;
-};
-
-extern struct weft_psm2_library weft_psm2;
+} weft_psm2;
 
 /* Loads and starts the library, which reads its environment now. */
 weft_status weft_psm2_start(void);

@@ -1,17 +1,12 @@
-/* The rdmacm path: the verbs data path, connected through the connection manager. Of two crossed
- * requests the lower rank's wins. A caller retries whatever fails, on a fresh id. */
-#include "runtime/job.h"
-#include "runtime/memory.h"
+/* The rdmacm path: the verbs data path, connected through the connection manager. */
 #include "runtime/message.h"
-#include "transports/verbs/pairing.h"
+#include "transports/verbs/fabric.h"
 
 #include <endian.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <rdma/rdma_cma.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
 
 // clang-format off
 #define MANAGER_FUNCTIONS(X)                                                                       \
@@ -22,154 +17,68 @@
     X(rdma_connect) X(rdma_accept) X(rdma_reject) X(rdma_notify) X(rdma_disconnect)
 // clang-format on
 
-enum { RESOLVE_MS = 3000, RETRY_MS = 200, MOST_FAILURES = 4, BACKLOG = 1024 };
+enum { RESOLVE_MS = 3000, BACKLOG = 1024 };
 
-/* The work on one pair of ports. */
+/* Each try has a fresh id, whose context is the call. */
 struct attempt {
     struct weft_rc_link rc;
-    struct contact *contact;
-    struct weft_pair pair;
-    struct rdma_cm_id *id; /* NULL between tries */
-    struct weft_hello hello;
-    bool passive;
-    unsigned failures;
-    struct weft_timer retry;
-    struct attempt *next;
-};
-
-struct contact {
-    struct weft_pairing pairing;
-    struct attempt *attempts;
-    bool calling;
+    struct rdma_cm_id *id;
 };
 
 extern const struct weft_path weft_rdmacm_path;
-static void data_came_early(struct weft_rc_link *link);
 
 static struct {
     MANAGER_FUNCTIONS(WEFT_LIBRARY_POINTER)
 } manager;
-static struct weft_fabric fabric = {.path = &weft_rdmacm_path, .data_came_early = data_came_early};
+static struct weft_fabric fabric;
 static struct rdma_event_channel *channel;
 static struct weft_watch channel_watch;
-static struct contact **contacts; /* by rank */
 
 /* The rejection that means "use the link that I am making". */
 static const char crossed[] = "crossed";
 
 /* Attempts */
 
-static void drop_id(struct attempt *attempt)
+static void hang_up(struct weft_call *call)
 {
-    if (attempt->rc.was_up)
+    struct attempt *attempt = call->attempt;
+    if (call->up)
         manager.rdma_disconnect(attempt->id);
     weft_rc_link_close(&attempt->rc);
     if (attempt->id) {
         attempt->id->qp = NULL;
         manager.rdma_destroy_id(attempt->id);
     }
-    attempt->id = NULL;
-    attempt->rc = (struct weft_rc_link){0};
+    free(attempt);
 }
 
-static bool any_link_was_up(const struct contact *contact)
+/* Ends a link or a try, for weft_reason(). */
+static void fail(struct weft_call *call, enum weft_setback setback)
 {
-    const struct attempt *attempt = contact->attempts;
-    while (attempt && !attempt->rc.was_up)
-        attempt = attempt->next;
-    return attempt;
-}
-
-static void try_again(struct weft_timer *timer);
-
-static struct attempt *attempt_for(struct contact *contact, struct weft_pair pair)
-{
-    struct attempt *attempt = contact->attempts;
-    while (attempt && (attempt->pair.here != pair.here || attempt->pair.there != pair.there))
-        attempt = attempt->next;
-    if (!attempt) {
-        attempt = weft_alloc(sizeof *attempt);
-        *attempt = (struct attempt){
-            .contact = contact, .pair = pair, .retry.fire = try_again, .next = contact->attempts};
-        contact->attempts = attempt;
-    }
-    weft_pair_add(&contact->pairing.chosen, pair);
-    return attempt;
-}
-
-static void choose_pairs(struct contact *contact)
-{
-    struct weft_pair pair;
-    for (unsigned unused_ports = 2; unused_ports > 0; unused_ports--)
-        while (
-            weft_pairing_find(&contact->pairing, &contact->pairing.possible, unused_ports, &pair))
-            weft_timer_start(&attempt_for(contact, pair)->retry, 0);
-}
-
-static void give_up_pair(struct attempt *attempt)
-{
-    struct contact *contact = attempt->contact;
-    static const struct weft_pair_set none;
-    weft_pair_remove(&contact->pairing.possible, attempt->pair);
-    weft_pair_remove(&contact->pairing.chosen, attempt->pair);
-    choose_pairs(contact);
-    if (memcmp(&contact->pairing.chosen, &none, sizeof none) == 0)
-        weft_path_unreachable(&weft_rdmacm_path, contact->pairing.rank);
-    else if (weft_pairing_unused_ports(&contact->pairing, attempt->pair))
-        weft_pairing_pass_over(&contact->pairing, attempt->pair);
-}
-
-/* Ends a try for weft_reason(). One that is not `held_against` the pair is repeated without end. */
-static void fail(struct attempt *attempt, bool held_against)
-{
-    if (attempt->rc.was_up) {
-        weft_rc_link_fail(&attempt->rc);
+    if (call->up) {
+        weft_rc_link_fail(call->attempt);
         return;
     }
-    drop_id(attempt);
-    if (!attempt->contact->calling)
-        weft_pair_remove(&attempt->contact->pairing.chosen, attempt->pair);
-    else if (held_against && ++attempt->failures == MOST_FAILURES)
-        give_up_pair(attempt);
-    else
-        weft_timer_start(&attempt->retry, RETRY_MS);
+    hang_up(call);
+    weft_call_failed(call, setback);
 }
 
-static void fail_to(struct attempt *attempt, const char *what)
+static void fail_to(struct weft_call *call, const char *what)
 {
     weft_pin_fail(what);
-    fail(attempt, true);
+    fail(call, WEFT_REFUSED);
 }
 
-static struct sockaddr_storage socket_address(const uint8_t gid[16], uint16_t port)
+static void dial(struct weft_call *call)
 {
-    union {
-        struct sockaddr_storage any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {0};
-    if (weft_gid_is_ipv4(gid)) {
-        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htobe16(port)};
-        memcpy(&address.v4.sin_addr, gid + 12, 4);
-    } else {
-        address.v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htobe16(port)};
-        memcpy(&address.v6.sin6_addr, gid, 16);
-    }
-    return address.any;
-}
-
-static void try_again(struct weft_timer *timer)
-{
-    struct attempt *attempt = weft_container_of(timer, struct attempt, retry);
-    const struct weft_port_address *peer = &attempt->contact->pairing.ports[attempt->pair.there];
-    struct sockaddr_storage from =
-        socket_address(fabric.ports[attempt->pair.here].address.address, 0);
-    struct sockaddr_storage to = socket_address(peer->address, (uint16_t)le32toh(peer->service));
-    attempt->passive = false;
-    if (manager.rdma_create_id(channel, &attempt->id, attempt, RDMA_PS_TCP) ||
-        manager.rdma_resolve_addr(attempt->id, (struct sockaddr *)&from, (struct sockaddr *)&to,
-                                  RESOLVE_MS))
-        fail_to(attempt, "resolve its address");
+    const struct weft_port_address *peer = call->address;
+    union weft_socket_address from = weft_socket_address(weft_port_of(call)->address.address, 0);
+    union weft_socket_address to =
+        weft_socket_address(peer->address, htobe16((uint16_t)le32toh(peer->service)));
+    struct attempt *attempt = call->attempt = weft_alloc_zeroed(1, sizeof *attempt);
+    if (manager.rdma_create_id(channel, &attempt->id, call, RDMA_PS_TCP) ||
+        manager.rdma_resolve_addr(attempt->id, &from.any, &to.any, RESOLVE_MS))
+        fail_to(call, "resolve its address");
 }
 
 /* Connecting */
@@ -184,134 +93,106 @@ static struct ibv_qp *make_queue_pair(struct weft_rc_link *link, struct ibv_qp_i
 static void shorten_busy_timer(const struct attempt *attempt)
 {
     struct ibv_qp_attr attributes = {.min_rnr_timer = WEFT_BUSY_TIMER_CODE};
-    if (attempt->rc.port->address.kind != WEFT_IWARP)
+    if (weft_port_of(attempt->rc.call)->address.kind != WEFT_IWARP)
         weft_verbs.ibv_modify_qp(attempt->rc.queue_pair, &attributes, IBV_QP_MIN_RNR_TIMER);
 }
 
 /* Connects, or accepts the request that `answers` came with. */
-static void shake_hands(struct attempt *attempt, const struct weft_hello *answers)
+static void shake_hands(struct weft_call *call, const struct weft_hello *answers)
 {
-    const struct weft_pairing *pairing = &attempt->contact->pairing;
-    if (weft_pairing_open_link(pairing, attempt->pair, &attempt->rc, make_queue_pair) != WEFT_OK) {
+    struct attempt *attempt = call->attempt;
+    if (weft_rc_link_open(&attempt->rc, call, make_queue_pair) != WEFT_OK) {
         if (answers)
             weft_warn_once("an rdmacm connection could not be made: %s", weft_reason());
-        fail(attempt, true);
+        fail(call, WEFT_REFUSED);
         return;
     }
     uint8_t timeout = WEFT_ACK_TIMEOUT_CODE;
     manager.rdma_set_option(attempt->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1);
-    attempt->hello = (struct weft_hello){
-        .path_data = {(uint8_t)attempt->pair.here, (uint8_t)attempt->pair.there}};
-    weft_hello_seal(&attempt->hello, pairing->rank, answers);
-    struct rdma_conn_param terms = {.private_data = &attempt->hello,
-                                    .private_data_len = sizeof attempt->hello,
+    weft_call_seal(call, answers);
+    struct rdma_conn_param terms = {.private_data = &call->hello,
+                                    .private_data_len = sizeof call->hello,
                                     .responder_resources = 1,
                                     .initiator_depth = 1,
                                     .retry_count = WEFT_RETRIES,
                                     .rnr_retry_count = WEFT_BUSY_RETRIES};
     if ((answers ? manager.rdma_accept : manager.rdma_connect)(attempt->id, &terms))
-        fail_to(attempt, "connect");
+        fail_to(call, "connect");
     else if (answers)
         shorten_busy_timer(attempt);
 }
 
-static struct contact *contact_of(int rank)
-{
-    struct weft_pairing pairing;
-    if (!contacts[rank] && weft_pairing_open(&pairing, &fabric, rank) == WEFT_OK) {
-        contacts[rank] = weft_alloc(sizeof **contacts);
-        *contacts[rank] = (struct contact){.pairing = pairing};
-    }
-    return contacts[rank];
-}
-
-static void reject(struct rdma_cm_id *id, const char *why)
-{
-    manager.rdma_reject(id, why, why ? (uint8_t)(strlen(why) + 1) : 0);
-    manager.rdma_destroy_id(id);
-}
-
 static void take_request(struct rdma_cm_id *id, const struct weft_hello *hello)
 {
-    int rank = weft_hello_sender(hello, NULL);
-    struct contact *contact = rank >= 0 ? contact_of(rank) : NULL;
-    struct weft_pair pair = {.here = hello->path_data[1], .there = hello->path_data[0]};
-    if (!contact || !weft_pair_is_in(&contact->pairing.possible, pair) ||
-        id->verbs != fabric.ports[pair.here].context) {
-        reject(id, NULL);
+    struct weft_call *call = weft_call_asked_for(&fabric.contacts, hello);
+    bool is_known = call && id->verbs == weft_port_of(call)->context;
+    if (!is_known || !weft_call_accept(call)) {
+        manager.rdma_reject(id, crossed, is_known ? sizeof crossed : 0);
+        manager.rdma_destroy_id(id);
         return;
     }
-    struct attempt *attempt = attempt_for(contact, pair);
-    if (attempt->rc.was_up || (attempt->id && !attempt->passive && weft_job.rank < rank)) {
-        reject(id, crossed);
-        return;
-    }
-    weft_timer_stop(&attempt->retry);
-    drop_id(attempt);
+    if (call->attempt)
+        hang_up(call);
+    struct attempt *attempt = call->attempt = weft_alloc_zeroed(1, sizeof *attempt);
     attempt->id = id;
-    attempt->passive = true;
-    id->context = attempt;
-    shake_hands(attempt, hello);
+    id->context = call;
+    shake_hands(call, hello);
 }
 
-/* The passive end comes up with the first message: on iWARP it must not send before. */
-static void take_establishment(struct attempt *attempt, const struct weft_hello *hello)
+static void take_answer(struct weft_call *call, const struct weft_hello *hello)
 {
-    if (attempt->passive)
-        return;
-    if (weft_hello_sender(hello, &attempt->hello) < 0) {
-        weft_fail(WEFT_FAILED, "what answers there is not of this job");
-        fail(attempt, true);
-        return;
-    }
-    if (attempt->rc.state == WEFT_LINK_STOPPED) {
-        weft_fail(WEFT_FAILED, "its queue pair failed");
-        fail(attempt, true);
+    struct attempt *attempt = call->attempt;
+    bool is_stranger = weft_hello_sender(hello, &call->hello) < 0;
+    if (is_stranger || attempt->rc.state == WEFT_LINK_STOPPED) {
+        weft_fail(WEFT_FAILED,
+                  is_stranger ? "what answers there is not of this job" : "its queue pair failed");
+        fail(call, WEFT_REFUSED);
         return;
     }
     shorten_busy_timer(attempt);
     weft_rc_link_up(&attempt->rc);
 }
 
-static void take_failure(struct attempt *attempt, const struct rdma_cm_event *event,
+static void take_failure(struct weft_call *call, const struct rdma_cm_event *event,
                          const struct weft_hello *data)
 {
-    /* A request times out when the rank there computes. If it answers on another rail, it does not.
-     */
-    bool unanswered = event->event != RDMA_CM_EVENT_ADDR_ERROR &&
-                      event->event != RDMA_CM_EVENT_ROUTE_ERROR && event->status == -ETIMEDOUT &&
-                      !any_link_was_up(attempt->contact);
     if (event->event == RDMA_CM_EVENT_DISCONNECTED)
         weft_fail(WEFT_FAILED, "the connection was broken");
     else
         weft_fail(WEFT_FAILED, "the connection manager reports %s, status %d",
                   manager.rdma_event_str(event->event), event->status);
-    fail(attempt, !attempt->passive && !unanswered && memcmp(data, crossed, sizeof crossed) != 0);
+    if (event->event != RDMA_CM_EVENT_ADDR_ERROR && event->event != RDMA_CM_EVENT_ROUTE_ERROR &&
+        event->status == -ETIMEDOUT)
+        fail(call, WEFT_UNANSWERED);
+    else
+        fail(call, memcmp(data, crossed, sizeof crossed) == 0 ? WEFT_CROSSED : WEFT_REFUSED);
 }
 
 static void take_event(const struct rdma_cm_event *event, const struct weft_hello *data)
 {
-    struct attempt *attempt = event->id->context;
-    if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+    struct weft_call *call = event->id->context;
+    switch (event->event) {
+    case RDMA_CM_EVENT_CONNECT_REQUEST:
         take_request(event->id, data);
-        return;
-    }
-    switch (attempt ? event->event : RDMA_CM_EVENT_ADDR_CHANGE) {
+        break;
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-        if (manager.rdma_resolve_route(attempt->id, RESOLVE_MS))
-            fail_to(attempt, "resolve its route");
+        if (manager.rdma_resolve_route(event->id, RESOLVE_MS))
+            fail_to(call, "resolve its route");
         break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        shake_hands(attempt, NULL);
+        shake_hands(call, NULL);
         break;
     case RDMA_CM_EVENT_ESTABLISHED:
-        take_establishment(attempt, data);
+        /* The passive end comes up with the first message: on iWARP it must not send before. */
+        if (call->dialing)
+            take_answer(call, data);
         break;
     case RDMA_CM_EVENT_ADDR_CHANGE:
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
         break;
     default:
-        take_failure(attempt, event, data);
+        if (call) /* a listener has none */
+            take_failure(call, event, data);
     }
 }
 
@@ -335,21 +216,11 @@ static void data_came_early(struct weft_rc_link *link)
     manager.rdma_notify(weft_container_of(link, struct attempt, rc)->id, IBV_EVENT_COMM_EST);
 }
 
-static weft_status rdmacm_connect(int rank)
-{
-    struct contact *contact = contact_of(rank);
-    if (!contact)
-        return WEFT_ABSENT;
-    contact->calling = true;
-    choose_pairs(contact);
-    return WEFT_OK;
-}
-
 /* Ports */
 
 static struct weft_port *port_awaiting(const struct rdma_cm_id *id)
 {
-    for (struct weft_port *port = fabric.ports; port < fabric.ports + fabric.port_count; port++)
+    for (struct weft_port *port = fabric.ports; port != fabric.ports_end; port++)
         if (port->rail.usable && !port->door && port->context == id->verbs &&
             port->number == id->port_num)
             return port;
@@ -359,38 +230,33 @@ static struct weft_port *port_awaiting(const struct rdma_cm_id *id)
 /* Binding to an address is how one learns which port it belongs to. */
 static void listen_on(const struct ifaddrs *interface)
 {
-    uint8_t gid[16];
     struct rdma_cm_id *id;
-    if (!weft_ip_as_gid(interface->ifa_addr, gid) || weft_gid_is_link_local(gid) ||
+    if (!weft_has_global_ip(interface) ||
         (interface->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP ||
         manager.rdma_create_id(channel, &id, NULL, RDMA_PS_TCP))
         return;
-    struct sockaddr_storage address = socket_address(gid, 0);
-    struct weft_port *port =
-        manager.rdma_bind_addr(id, (struct sockaddr *)&address) ? NULL : port_awaiting(id);
+    struct in6_addr ip = weft_ip_of(interface->ifa_addr);
+    union weft_socket_address address = weft_socket_address(ip, 0);
+    struct weft_port *port = manager.rdma_bind_addr(id, &address.any) ? NULL : port_awaiting(id);
     if (!port || manager.rdma_listen(id, BACKLOG)) {
         manager.rdma_destroy_id(id);
         return;
     }
     port->door = id;
-    memcpy(port->address.address, gid, sizeof gid);
-    port->address.subnet_bits = weft_netmask_bits(interface->ifa_netmask);
+    port->address.address = ip;
+    port->address.subnet_bits = weft_subnet_bits(ip);
     port->address.service = htole32(be16toh(manager.rdma_get_src_port(id)));
     weft_port_describe(port);
 }
 
 static void listen_on_ports(void)
 {
-    static const int families[] = {AF_INET, AF_INET6};
     struct ifaddrs *all = NULL;
-    if (getifaddrs(&all) == 0) {
-        for (size_t i = 0; i < weft_countof(families); i++)
-            for (const struct ifaddrs *each = all; each; each = each->ifa_next)
-                if (each->ifa_addr && each->ifa_addr->sa_family == families[i])
-                    listen_on(each);
-        freeifaddrs(all);
-    }
-    for (struct weft_port *port = fabric.ports; port < fabric.ports + fabric.port_count; port++)
+    (void)getifaddrs(&all);
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        listen_on(each); /* the kernel lists IPv4 first */
+    freeifaddrs(all);
+    for (struct weft_port *port = fabric.ports; port != fabric.ports_end; port++)
         if (port->rail.usable && !port->door)
             weft_port_refuse(port, WEFT_PORT_IDLE, "it has no IP address (on InfiniBand: IPoIB)");
 }
@@ -411,7 +277,8 @@ static weft_status find_ports(void)
     if (!any && named)
         return weft_verbs_explain_absence();
     if (!wanted)
-        return weft_fail(WEFT_ABSENT, "there is no iWARP adapter, and --transports does not name it");
+        return weft_fail(WEFT_ABSENT,
+                         "there is no iWARP adapter, and --transports does not name it");
     if (weft_library_open("librdmacm.so.1", RTLD_LOCAL, MANAGER_FUNCTIONS(WEFT_LIBRARY_NAME),
                           &manager) != WEFT_OK)
         return WEFT_FAILED;
@@ -425,86 +292,59 @@ static weft_status find_ports(void)
     if (contexts)
         manager.rdma_free_devices(contexts);
     listen_on_ports();
-    return fabric.port_count ? WEFT_OK : weft_fail(WEFT_FAILED, "no adapter opens");
+    return fabric.ports ? WEFT_OK : weft_fail(WEFT_FAILED, "no adapter opens");
+}
+
+static void release_port(struct weft_port *port)
+{
+    if (port->door)
+        manager.rdma_destroy_id(port->door);
 }
 
 /* The path */
 
-static void close_contact(struct contact *contact)
-{
-    while (contact->attempts) {
-        struct attempt *attempt = contact->attempts;
-        contact->attempts = attempt->next;
-        weft_timer_stop(&attempt->retry);
-        drop_id(attempt);
-        free(attempt);
-    }
-    free(contact->pairing.ports);
-    free(contact);
-}
-
-static void rdmacm_close(void)
-{
-    for (int rank = 0; contacts && rank < weft_job.size; rank++)
-        if (contacts[rank])
-            close_contact(contacts[rank]);
-    if (contacts)
-        weft_watch(&channel_watch, 0);
-    free((void *)contacts);
-    contacts = NULL;
-    for (unsigned i = 0; i < fabric.port_count; i++)
-        if (fabric.ports[i].door)
-            manager.rdma_destroy_id(fabric.ports[i].door);
-    weft_fabric_close(&fabric);
-    if (channel)
-        manager.rdma_destroy_event_channel(channel);
-    channel = NULL;
-}
+static struct weft_fabric fabric = {.contacts = {.path = &weft_rdmacm_path,
+                                                 .pair_up = weft_fabric_pair_up,
+                                                 .advance = weft_contact_dial,
+                                                 .dial = dial,
+                                                 .hang_up = hang_up},
+                                    .find_ports = find_ports,
+                                    .release_port = release_port,
+                                    .data_came_early = data_came_early};
 
 static weft_status rdmacm_survey(void (*show)(const struct weft_rail *rail))
 {
-    weft_status status = find_ports();
-    weft_fabric_show(&fabric, show);
-    rdmacm_close();
-    return status;
+    return weft_fabric_survey(&fabric, show);
 }
 
 static weft_status rdmacm_open(void)
 {
-    weft_status status = find_ports();
+    weft_status status = weft_fabric_open(&fabric);
     if (status == WEFT_OK)
-        status = weft_fabric_open(&fabric);
-    if (status != WEFT_OK) {
-        rdmacm_close();
-        return status;
-    }
-    contacts = weft_alloc_zeroed((size_t)weft_job.size, sizeof(struct contact *));
-    weft_set_nonblocking(channel->fd);
-    channel_watch = (struct weft_watch){.fd = channel->fd, .ready = take_events};
-    weft_watch(&channel_watch, EPOLLIN);
-    return WEFT_OK;
+        weft_watch_events(&channel_watch, channel->fd, take_events);
+    return status;
 }
 
-static bool rdmacm_progress(void)
+static weft_status rdmacm_connect(int rank)
 {
-    return weft_fabric_progress(&fabric);
+    return weft_contacts_connect(&fabric.contacts, rank);
 }
 
-static int rdmacm_arm(void)
+static void rdmacm_close(void)
 {
-    return weft_fabric_arm(&fabric);
-}
-
-static bool rdmacm_idle(void)
-{
-    return weft_fabric_idle(&fabric);
+    weft_fabric_close(&fabric);
+    if (channel_watch.ready)
+        weft_watch(&channel_watch, 0);
+    if (channel)
+        manager.rdma_destroy_event_channel(channel);
+    channel = NULL;
 }
 
 const struct weft_path weft_rdmacm_path = {.name = "rdmacm",
                                            .survey = rdmacm_survey,
                                            .open = rdmacm_open,
                                            .connect = rdmacm_connect,
-                                           .progress = rdmacm_progress,
-                                           .arm = rdmacm_arm,
-                                           .idle = rdmacm_idle,
+                                           .progress = weft_fabric_progress,
+                                           .arm = weft_fabric_arm,
+                                           .idle = weft_fabric_idle,
                                            .close = rdmacm_close};

@@ -3,66 +3,36 @@
 #include "runtime/job.h"
 #include "runtime/memory.h"
 #include "runtime/message.h"
+#include "transports/engine/sysfs.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { LOOPBACK = 0 };
 
-/* IPv4 addresses are held in their IPv6 form. */
 struct address {
     struct in6_addr ip;
     uint32_t megabits;
-    uint32_t rail;
+    uint8_t rail, subnet_bits;
 };
 
-/* What a rank publishes, in network byte order, up to its last address. */
+/* What a rank publishes, in network byte order, up to its last address. None is loopback's. */
 struct card {
     char network_stack[56]; /* equal where loopback is shared */
     in_port_t port, closed_port;
     struct address addresses[WEFT_TCP_MAX_ADDRESSES];
 };
 
-static struct weft_rail rails[1 + WEFT_TCP_MAX_ADDRESSES];
-static size_t rail_count;
+static struct weft_rail rails[1 + WEFT_TCP_MAX_ADDRESSES] = {
+    [LOOPBACK] = {.name = "lo", .usable = true}};
+static size_t rail_count = 1;
 static struct card own;
-static struct in6_addr netmasks[WEFT_TCP_MAX_ADDRESSES];
 static size_t address_count;
-
-static struct in6_addr ip_of(const struct sockaddr *address)
-{
-    if (address->sa_family == AF_INET6)
-        return ((const struct sockaddr_in6 *)address)->sin6_addr;
-    struct in6_addr ip = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
-    ip.s6_addr32[3] = ((const struct sockaddr_in *)address)->sin_addr.s_addr;
-    return ip;
-}
-
-static union weft_socket_address socket_address(const struct in6_addr *ip, in_port_t port)
-{
-    if (IN6_IS_ADDR_V4MAPPED(ip))
-        return (union weft_socket_address){
-            .v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {ip->s6_addr32[3]}}};
-    return (union weft_socket_address){
-        .v6 = {.sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = *ip}};
-}
-
-const char *weft_tcp_address_text(const union weft_socket_address *address)
-{
-    static char text[INET6_ADDRSTRLEN];
-    if (address->any.sa_family == AF_INET)
-        return inet_ntop(AF_INET, &address->v4.sin_addr, text, sizeof text);
-    return inet_ntop(AF_INET6, &address->v6.sin6_addr, text, sizeof text);
-}
 
 void weft_tcp_need_descriptors(void)
 {
@@ -85,35 +55,12 @@ int weft_tcp_socket(int family, int type)
     return fd;
 }
 
-static void read_text(const char *path, char *text, size_t room)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t bytes = fd < 0 ? 0 : read(fd, text, room - 1);
-    text[bytes > 0 ? bytes : 0] = '\0';
-    if (fd >= 0)
-        close(fd);
-}
-
-static long interface_number(const char *name, const char *attribute)
-{
-    char path[128];
-    char text[24];
-    snprintf(path, sizeof path, "/sys/class/net/%s/%s", name, attribute);
-    read_text(path, text, sizeof text);
-    return text[0] != '\0' ? strtol(text, NULL, 10) : -1;
-}
-
 /* An IPv4 alias, "eth0:1", belongs to its interface. */
 static bool is_address_of(const struct ifaddrs *entry, const char *name)
 {
     size_t length = strcspn(entry->ifa_name, ":");
-    if (entry->ifa_addr == NULL || length != strlen(name) ||
-        memcmp(entry->ifa_name, name, length) != 0)
-        return false;
-    if (entry->ifa_addr->sa_family == AF_INET)
-        return true;
-    return entry->ifa_addr->sa_family == AF_INET6 &&
-           !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
+    return weft_has_global_ip(entry) && length == strlen(name) &&
+           memcmp(entry->ifa_name, name, length) == 0;
 }
 
 static struct weft_rail describe(const struct ifaddrs *all, const struct ifaddrs *interface)
@@ -127,17 +74,28 @@ static struct weft_rail describe(const struct ifaddrs *all, const struct ifaddrs
         snprintf(rail.note, sizeof rail.note, up ? "it has no address" : "its link is down");
         return rail;
     }
-    long speed = interface_number(rail.name, "speed");
+    int speed = atoi(weft_sysfs_line("/sys/class/net/%s/speed", rail.name));
     rail.megabits = speed > 0 ? (uint32_t)speed : 0;
-    rail.numa_node = (int)interface_number(rail.name, "device/numa_node");
-    snprintf(rail.note, sizeof rail.note, "%s",
-             weft_tcp_address_text((const union weft_socket_address *)all->ifa_addr));
+    rail.numa_node = atoi(weft_sysfs_line("/sys/class/net/%s/device/numa_node", rail.name));
+    snprintf(rail.note, sizeof rail.note, "%s", weft_ip_text(weft_ip_of(all->ifa_addr)));
     rail.usable = true;
     weft_rail_allowed(&rail);
     return rail;
 }
 
-static weft_status each_interface(void (*visit)(const struct weft_rail *, const struct ifaddrs *))
+static void adopt(const struct weft_rail *rail, const struct ifaddrs *all)
+{
+    for (; all != NULL && address_count < WEFT_TCP_MAX_ADDRESSES; all = all->ifa_next) {
+        struct in6_addr ip = weft_ip_of(all->ifa_addr);
+        if (is_address_of(all, rail->name))
+            own.addresses[address_count++] = (struct address){
+                ip, htonl(rail->megabits), (uint8_t)rail_count, weft_subnet_bits(ip)};
+    }
+    rails[rail_count++] = *rail;
+}
+
+/* With no `show`, takes the usable interfaces into use. */
+weft_status weft_tcp_survey(void (*show)(const struct weft_rail *rail))
 {
     struct ifaddrs *all;
     if (getifaddrs(&all) != 0)
@@ -145,59 +103,28 @@ static weft_status each_interface(void (*visit)(const struct weft_rail *, const 
     weft_status status = weft_fail(WEFT_ABSENT, "there is no network interface but loopback");
     for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
         bool is_interface = entry->ifa_addr == NULL || entry->ifa_addr->sa_family == AF_PACKET;
-        if (is_interface && (entry->ifa_flags & IFF_LOOPBACK) == 0) {
-            struct weft_rail rail = describe(all, entry);
-            visit(&rail, all);
-            status = WEFT_OK;
-        }
+        if (!is_interface || entry->ifa_flags & IFF_LOOPBACK)
+            continue;
+        struct weft_rail rail = describe(all, entry);
+        if (show != NULL)
+            show(&rail);
+        else if (rail.usable && address_count < WEFT_TCP_MAX_ADDRESSES)
+            adopt(&rail, all);
+        status = WEFT_OK;
     }
     freeifaddrs(all);
     return status;
 }
 
-static void (*surveyor)(const struct weft_rail *rail);
-
-static void show_interface(const struct weft_rail *rail, const struct ifaddrs *all)
-{
-    (void)all;
-    surveyor(rail);
-}
-
-weft_status weft_tcp_survey(void (*show)(const struct weft_rail *rail))
-{
-    surveyor = show;
-    return each_interface(show_interface);
-}
-
-static void adopt_interface(const struct weft_rail *rail, const struct ifaddrs *all)
-{
-    if (!rail->usable || address_count == WEFT_TCP_MAX_ADDRESSES)
-        return;
-    for (; all != NULL && address_count < WEFT_TCP_MAX_ADDRESSES; all = all->ifa_next) {
-        if (!is_address_of(all, rail->name))
-            continue;
-        netmasks[address_count] = ip_of(all->ifa_netmask);
-        if (all->ifa_addr->sa_family == AF_INET)
-            memset(&netmasks[address_count], 0xff, 12);
-        own.addresses[address_count++] = (struct address){
-            ip_of(all->ifa_addr), htonl(rail->megabits), htonl((uint32_t)rail_count)};
-    }
-    rails[rail_count++] = *rail;
-}
-
 weft_status weft_tcp_publish(in_port_t port, in_port_t closed_port)
 {
-    rails[LOOPBACK] = (struct weft_rail){.name = "lo", .usable = true};
-    rail_count = 1;
-    address_count = 0;
-    if (weft_job.node_count > 1 && each_interface(adopt_interface) == WEFT_FAILED)
+    if (weft_job.node_count > 1 && weft_tcp_survey(NULL) == WEFT_FAILED)
         return WEFT_FAILED;
 
-    char boot[37];
     struct stat network = {0};
-    read_text("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     stat("/proc/self/ns/net", &network);
-    snprintf(own.network_stack, sizeof own.network_stack, "%s %x", boot, (unsigned)network.st_ino);
+    snprintf(own.network_stack, sizeof own.network_stack, "%.36s %x",
+             weft_sysfs_line("/proc/sys/kernel/random/boot_id"), (unsigned)network.st_ino);
     own.port = port;
     own.closed_port = closed_port;
     return weft_job_publish(
@@ -209,87 +136,70 @@ const struct weft_rail *weft_tcp_rail(unsigned number)
     return number < rail_count ? &rails[number] : NULL;
 }
 
-/* Which of our addresses the kernel would send from, or -1. Sends nothing. */
-static int source_for(const union weft_socket_address *to)
+/* Which of our addresses the kernel would send from, or NULL. Sends nothing. */
+static const struct address *source_for(union weft_socket_address to)
 {
     union weft_socket_address from = {0};
-    socklen_t length = sizeof from;
-    int fd = weft_tcp_socket(to->any.sa_family, SOCK_DGRAM);
+    int fd = weft_tcp_socket(to.any.sa_family, SOCK_DGRAM);
     if (fd < 0)
-        return -1;
-    bool routed =
-        connect(fd, &to->any, sizeof *to) == 0 && getsockname(fd, &from.any, &length) == 0;
+        return NULL;
+    if (connect(fd, &to.any, sizeof to) == 0)
+        getsockname(fd, &from.any, &(socklen_t){sizeof from});
     close(fd);
-    struct in6_addr ip = ip_of(&from.any);
-    for (size_t i = 0; routed && i < address_count; i++)
+    struct in6_addr ip = weft_ip_of(&from.any);
+    for (size_t i = 0; i < address_count; i++)
         if (IN6_ARE_ADDR_EQUAL(&own.addresses[i].ip, &ip))
-            return (int)i;
-    return -1;
+            return &own.addresses[i];
+    return NULL;
 }
 
-static bool is_on_subnet(const struct in6_addr *ip, int source)
-{
-    for (int i = 0; i < 4; i++)
-        if (((ip->s6_addr32[i] ^ own.addresses[source].ip.s6_addr32[i]) &
-             netmasks[source].s6_addr32[i]) != 0)
-            return false;
-    return true;
-}
-
-static size_t find_routes(const struct card *card, size_t addresses, struct weft_tcp_route *routes)
+static size_t find_routes(const struct card *card, struct weft_tcp_route *routes)
 {
     size_t count = 0;
-    for (const struct address *it = card->addresses; it < card->addresses + addresses; it++) {
-        struct weft_tcp_route route = {.to = socket_address(&it->ip, card->port),
-                                       .closed_port = card->closed_port};
-        int source = source_for(&route.to);
+    for (const struct address *it = card->addresses;
+         it < card->addresses + WEFT_TCP_MAX_ADDRESSES && it->rail != LOOPBACK; it++) {
+        const struct address *source = source_for(weft_socket_address(it->ip, card->port));
         /* An address that both nodes have, like a container bridge's, leads back here. */
-        if (source < 0 || IN6_ARE_ADDR_EQUAL(&own.addresses[source].ip, &it->ip))
+        if (source == NULL || IN6_ARE_ADDR_EQUAL(&source->ip, &it->ip))
             continue;
-        route.rails.local = (uint8_t)ntohl(own.addresses[source].rail);
-        route.rails.remote = (uint8_t)ntohl(it->rail);
-        route.megabits = (uint32_t)weft_min(ntohl(it->megabits), rails[route.rails.local].megabits);
-        route.preferred = is_on_subnet(&it->ip, source);
+        struct weft_tcp_route route = {
+            .ip = it->ip,
+            .port = card->port,
+            .closed_port = card->closed_port,
+            .rails = {source->rail, it->rail},
+            .megabits = (uint32_t)weft_min(ntohl(it->megabits), ntohl(source->megabits)),
+            .preferred = weft_share_subnet(it->ip, source->ip, source->subnet_bits)};
         for (size_t i = 0; i < count; i++)
-            if (routes[i].preferred && routes[i].rails.remote == route.rails.remote)
-                route.preferred = false;
+            route.preferred &= !routes[i].preferred || routes[i].rails.remote != it->rail;
         routes[count++] = route;
     }
     return count;
 }
 
-weft_status weft_tcp_routes(int rank, struct weft_tcp_route routes[WEFT_TCP_MAX_ADDRESSES],
-                            size_t *count)
+size_t weft_tcp_routes(int rank, struct weft_tcp_route routes[WEFT_TCP_MAX_ADDRESSES])
 {
     void *published;
     size_t bytes;
-    *count = 0;
-    if (weft_job_fetch(rank, "tcp", &published, &bytes) != WEFT_OK)
-        return weft_fail(WEFT_ABSENT, "it does not use TCP");
+    if (weft_job_fetch(rank, "tcp", &published, &bytes) != WEFT_OK) {
+        weft_fail(WEFT_ABSENT, "it does not use TCP");
+        return 0;
+    }
     struct card card = {0};
-    bytes = weft_min(bytes, sizeof card);
-    memcpy(&card, published, bytes);
+    memcpy(&card, published, weft_min(bytes, sizeof card));
     free(published);
-    size_t addresses =
-        (weft_max(bytes, offsetof(struct card, addresses)) - offsetof(struct card, addresses)) /
-        sizeof(struct address);
-
     if (memcmp(card.network_stack, own.network_stack, sizeof own.network_stack) == 0) {
-        routes[(*count)++] =
-            (struct weft_tcp_route){.to.v4 = {.sin_family = AF_INET,
-                                              .sin_port = card.port,
-                                              .sin_addr = {htonl(INADDR_LOOPBACK)}},
+        routes[0] =
+            (struct weft_tcp_route){.ip.s6_addr32 = {0, 0, htonl(0xffff), htonl(INADDR_LOOPBACK)},
+                                    .port = card.port,
                                     .closed_port = card.closed_port,
                                     .rails = {LOOPBACK, LOOPBACK},
                                     .preferred = true};
-        return WEFT_OK;
+        return 1;
     }
-    if (addresses == 0 || address_count == 0)
-        return weft_fail(WEFT_ABSENT, "%s has no interface that is up and that WEFT_RAILS allows",
-                         addresses == 0 ? weft_job_host_of(rank) : weft_job.host);
-    *count = find_routes(&card, addresses, routes);
-    if (*count == 0)
-        return weft_fail(WEFT_ABSENT,
-                         "no usable interface here has a route to any of its addresses");
-    return WEFT_OK;
+    if (card.addresses[0].rail == LOOPBACK || address_count == 0)
+        weft_fail(WEFT_ABSENT, "%s has no interface that is up and that WEFT_RAILS allows",
+                  card.addresses[0].rail == LOOPBACK ? weft_job_host_of(rank) : weft_job.host);
+    else
+        weft_fail(WEFT_ABSENT, "no usable interface here has a route to any of its addresses");
+    return find_routes(&card, routes);
 }

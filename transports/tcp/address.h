@@ -2,17 +2,10 @@
 #ifndef WEFT_TCP_ADDRESS_H
 #define WEFT_TCP_ADDRESS_H
 
+#include "transports/engine/ip.h"
 #include "transports/engine/path.h"
 
-#include <netinet/in.h>
-
 enum { WEFT_TCP_MAX_ADDRESSES = 32 };
-
-union weft_socket_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
 
 /* The interfaces at the two ends of a connection, each by its own node's numbering. */
 struct weft_tcp_rails {
@@ -20,7 +13,8 @@ struct weft_tcp_rails {
 };
 
 struct weft_tcp_route {
-    union weft_socket_address to;
+    struct in6_addr ip;
+    in_port_t port;
     in_port_t closed_port; /* the rank holds it, and does not listen on it */
     struct weft_tcp_rails rails;
     uint32_t megabits;
@@ -35,12 +29,8 @@ weft_status weft_tcp_publish(in_port_t port, in_port_t closed_port);
 /* NULL unless that is the number of a usable interface. */
 const struct weft_rail *weft_tcp_rail(unsigned number);
 
-/* The addresses of `rank` that are worth a try; WEFT_ABSENT, with the reason, if there are none. */
-weft_status weft_tcp_routes(int rank, struct weft_tcp_route routes[WEFT_TCP_MAX_ADDRESSES],
-                            size_t *count);
-
-/* The result lasts until the next call. */
-const char *weft_tcp_address_text(const union weft_socket_address *address);
+/* Gives the addresses of `rank` that are worth a try, and how many; if none, also the reason. */
+size_t weft_tcp_routes(int rank, struct weft_tcp_route routes[WEFT_TCP_MAX_ADDRESSES]);
 
 /* A nonblocking socket, or -1. Ends the job if descriptors have run out. */
 int weft_tcp_socket(int family, int type);

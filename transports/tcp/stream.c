@@ -8,10 +8,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -348,18 +346,14 @@ static void parse(struct stream *stream)
         memmove(stream->in, stream->in + at, stream->in_end);
 }
 
-static size_t read_room(const struct stream *stream)
-{
-    size_t room = BUFFER_BYTES - stream->in_end;
-    return stream->expected_count != 0 && stream->in_end < RECORD ? SHORT_READ : room;
-}
-
 /* Returns what recv does; bytes of a chunk go straight to their place. */
 static ssize_t read_some(struct stream *stream, size_t *into_chunk)
 {
     *into_chunk = 0;
+    bool chunk_is_due = stream->expected_count != 0 && stream->in_end < RECORD;
     if (stream->landing < 0)
-        return recv(stream->watch.fd, stream->in + stream->in_end, read_room(stream), 0);
+        return recv(stream->watch.fd, stream->in + stream->in_end,
+                    chunk_is_due ? SHORT_READ : BUFFER_BYTES - stream->in_end, 0);
     const struct weft_chunk *chunk = stream->expected[stream->landing];
     struct iovec parts[] = {{(char *)chunk->memory + stream->landed, chunk->bytes - stream->landed},
                             {stream->in, SHORT_READ}};

@@ -9,9 +9,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -30,7 +28,6 @@ enum {
 enum { SENDER_RAIL, RECEIVER_RAIL, IS_REFUSAL };
 
 enum stage {
-    ENDED,
     DIALLING,
     GREETED, /* we dialled, and await the answer */
     UNKNOWN, /* they dialled, and have proved nothing */
@@ -39,7 +36,7 @@ enum stage {
 
 struct handshake {
     struct weft_watch watch;
-    struct weft_list place; /* among its contact's, the unknown or the ended */
+    struct weft_list place; /* among its contact's, or the unknown */
     enum stage stage;
     struct contact *contact;
     struct attempt *attempt; /* if we dialled */
@@ -71,11 +68,10 @@ struct contact {
 
 extern const struct weft_path weft_tcp_path;
 
-static struct weft_watch listener = {.fd = -1};
+static struct weft_watch listener;
 static int closed_socket;
 static struct contact **contacts;
 static struct weft_list unknown = {&unknown, &unknown}; /* oldest first */
-static struct weft_list ended = {&ended, &ended}; /* for reuse: their enders still read them */
 static unsigned unknown_count, handshake_count;
 
 static void handshake_ready(struct weft_watch *watch);
@@ -100,13 +96,7 @@ static struct handshake *handshake_at(struct weft_list *place)
 
 static struct handshake *begin(int fd, enum stage stage, struct weft_list *list)
 {
-    struct handshake *handshake;
-    if (weft_list_is_empty(&ended)) {
-        handshake = weft_alloc(sizeof *handshake);
-    } else {
-        handshake = handshake_at(ended.next);
-        weft_list_remove(&handshake->place);
-    }
+    struct handshake *handshake = weft_alloc(sizeof *handshake);
     *handshake = (struct handshake){
         .watch = {.fd = fd, .ready = handshake_ready}, .stage = stage, .began_ns = weft_now_ns()};
     weft_list_append(list, &handshake->place);
@@ -120,7 +110,7 @@ static struct handshake *begin(int fd, enum stage stage, struct weft_list *list)
     return handshake;
 }
 
-/* Returns the socket, for the caller to close or keep. */
+/* Frees it, and returns the socket for the caller to close or keep. */
 static int end(struct handshake *handshake)
 {
     weft_watch(&handshake->watch, 0);
@@ -128,10 +118,10 @@ static int end(struct handshake *handshake)
         handshake->attempt->running = false;
     unknown_count -= handshake->stage == UNKNOWN;
     handshake_count--;
-    handshake->stage = ENDED;
     weft_list_remove(&handshake->place);
-    weft_list_append(&ended, &handshake->place);
-    return handshake->watch.fd;
+    int fd = handshake->watch.fd;
+    free(handshake);
+    return fd;
 }
 
 static bool clash(struct weft_tcp_rails a, struct weft_tcp_rails b)
@@ -141,8 +131,7 @@ static bool clash(struct weft_tcp_rails a, struct weft_tcp_rails b)
 
 static bool clashes_with_link(const struct contact *contact, struct weft_tcp_rails rails)
 {
-    return ((contact->linked_local >> rails.local | contact->linked_remote >> rails.remote) & 1) !=
-           0;
+    return (contact->linked_local >> rails.local | contact->linked_remote >> rails.remote) & 1;
 }
 
 static struct handshake *rival(struct contact *contact, struct weft_tcp_rails rails,
@@ -175,6 +164,19 @@ static void note_failure(struct attempt *attempt, int error, unsigned cost)
     attempt->resting = true;
 }
 
+static void break_off(struct handshake *handshake, int error, unsigned cost)
+{
+    if (handshake->attempt != NULL)
+        note_failure(handshake->attempt, error, cost);
+    close(end(handshake));
+}
+
+/* A rank that computed between dialling and greeting was taken for a stranger. */
+static void take_hangup(struct handshake *handshake, int error)
+{
+    break_off(handshake, error, handshake->greeted_late ? 0 : COST_OF_HANGUP);
+}
+
 static bool say_hello(struct handshake *handshake, const struct weft_hello *answers, bool refusal)
 {
     handshake->sent = (struct weft_hello){.path_data = {[SENDER_RAIL] = handshake->rails.local,
@@ -192,21 +194,18 @@ static void greet(struct handshake *handshake)
     if (say_hello(handshake, NULL, false)) {
         handshake->stage = GREETED;
         weft_watch(&handshake->watch, EPOLLIN);
+    } else if (errno == EPIPE || errno == ECONNRESET) {
+        take_hangup(handshake, errno);
     } else if (errno != EAGAIN) {
-        bool hung_up = errno == EPIPE || errno == ECONNRESET;
-        note_failure(handshake->attempt, errno,
-                     !hung_up                  ? COST_OF_ERROR
-                     : handshake->greeted_late ? 0
-                                               : COST_OF_HANGUP);
-        close(end(handshake));
+        break_off(handshake, errno, COST_OF_ERROR);
     }
 }
 
 static void dial(struct contact *contact, struct attempt *attempt)
 {
-    union weft_socket_address to = attempt->route.to;
-    if (attempt->knocking)
-        to.v4.sin_port = attempt->route.closed_port; /* where IPv6 has its port too */
+    const struct weft_tcp_route *route = &attempt->route;
+    union weft_socket_address to =
+        weft_socket_address(route->ip, attempt->knocking ? route->closed_port : route->port);
     int fd = stream_socket(to.any.sa_family);
     if (fd < 0 || (connect(fd, &to.any, sizeof to) != 0 && errno != EINPROGRESS)) {
         note_failure(attempt, errno, COST_OF_ERROR);
@@ -227,8 +226,7 @@ static void give_up(struct contact *contact)
     weft_fail(WEFT_FAILED, "no address answered");
     for (size_t i = 0; i < contact->attempt_count; i++) {
         const struct attempt *attempt = &contact->attempts[i];
-        weft_fail(WEFT_FAILED, "%s; %s from %s: %s", weft_reason(),
-                  weft_tcp_address_text(&attempt->route.to),
+        weft_fail(WEFT_FAILED, "%s; %s from %s: %s", weft_reason(), weft_ip_text(attempt->route.ip),
                   weft_tcp_rail(attempt->route.rails.local)->name, strerror(attempt->error));
     }
     contact->wanted = false;
@@ -271,8 +269,7 @@ static struct contact *contact_with(int rank)
     if (contacts[rank] != NULL)
         return contacts[rank];
     struct weft_tcp_route routes[WEFT_TCP_MAX_ADDRESSES];
-    size_t count;
-    weft_tcp_routes(rank, routes, &count);
+    size_t count = weft_tcp_routes(rank, routes);
     struct contact *contact =
         weft_alloc_zeroed(1, sizeof *contact + count * sizeof(struct attempt));
     contact->rank = rank;
@@ -331,13 +328,6 @@ static void answer(struct handshake *handshake, int rank)
     weft_list_append(&contact->handshakes, &handshake->place);
 }
 
-static void break_off(struct handshake *handshake, int error, unsigned cost)
-{
-    if (handshake->attempt != NULL)
-        note_failure(handshake->attempt, error, cost);
-    close(end(handshake));
-}
-
 static void listen_to(struct handshake *handshake)
 {
     ssize_t got = recv(handshake->watch.fd, (char *)&handshake->heard + handshake->heard_bytes,
@@ -345,9 +335,7 @@ static void listen_to(struct handshake *handshake)
     if (got < 0 && errno == EAGAIN)
         return;
     if (got <= 0) {
-        /* A rank that computed between dialling and greeting was taken for a stranger. */
-        break_off(handshake, got == 0 ? ECONNRESET : errno,
-                  handshake->greeted_late ? 0 : COST_OF_HANGUP);
+        take_hangup(handshake, got == 0 ? ECONNRESET : errno);
         return;
     }
     handshake->heard_bytes += (size_t)got;
@@ -371,22 +359,22 @@ static void listen_to(struct handshake *handshake)
 static void handshake_ready(struct weft_watch *watch)
 {
     struct handshake *handshake = weft_container_of(watch, struct handshake, watch);
-    if (handshake->stage == ENDED)
-        return;
+    struct contact *contact = handshake->contact;
     if (handshake->stage == DIALLING)
         greet(handshake);
     else
         listen_to(handshake);
-    if (handshake->contact != NULL)
-        advance(handshake->contact);
+    if (contact != NULL)
+        advance(contact);
 }
 
 /* What it has sent is read first: the delay may have been ours. */
 static void settle_oldest_unknown(void)
 {
     struct handshake *oldest = handshake_at(unknown.next);
+    unsigned before = unknown_count;
     listen_to(oldest);
-    if (oldest->stage == UNKNOWN)
+    if (unknown_count == before)
         close(end(oldest));
 }
 
@@ -446,23 +434,19 @@ static int take_port(in_port_t *port)
 
 static weft_status tcp_open(void)
 {
-    in_port_t port = 0;
-    in_port_t closed_port = 0;
-    int fd = take_port(&port);
+    in_port_t port = 0, closed_port = 0;
+    listener = (struct weft_watch){.fd = take_port(&port), .ready = accept_callers};
     closed_socket = take_port(&closed_port);
     weft_status status =
-        fd >= 0 && closed_socket >= 0 && listen(fd, 65535) == 0
+        listener.fd >= 0 && closed_socket >= 0 && listen(listener.fd, 65535) == 0
             ? weft_tcp_publish(port, closed_port)
             : weft_fail(WEFT_FAILED, "cannot listen on a TCP port: %s", strerror(errno));
     if (status != WEFT_OK) {
-        if (fd >= 0)
-            close(fd);
-        if (closed_socket >= 0)
-            close(closed_socket);
+        close(listener.fd);
+        close(closed_socket);
         return status;
     }
     contacts = weft_alloc_zeroed((size_t)weft_job.size, sizeof(struct contact *));
-    listener = (struct weft_watch){.fd = fd, .ready = accept_callers};
     weft_watch(&listener, EPOLLIN);
     return WEFT_OK;
 }
@@ -505,11 +489,6 @@ static void tcp_close(void)
         free(contacts[rank]);
     }
     free((void *)contacts);
-    for (struct weft_list *it = ended.next, *next; it != &ended; it = next) {
-        next = it->next;
-        free(handshake_at(it));
-    }
-    weft_list_init(&ended);
 }
 
 const struct weft_path weft_tcp_path = {.name = "tcp",

@@ -1,9 +1,9 @@
 /* Frames are sends into posted receives; a chunk is an RDMA write, and then a send that says so. */
 #include "transports/udapl/links.h"
 
-#include "runtime/job.h"
-#include "runtime/memory.h"
+#include "runtime/clock.h"
 #include "runtime/message.h"
+#include "transports/engine/pinned_chunk.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -15,7 +15,8 @@ enum {
     SLOT_BYTES = 4096 + 128,
     EAGER_LIMIT = 16384,
     REQUESTS = 2 * SLOTS, /* each send may follow a write */
-    LINKS_A_QUEUE = 16
+    LINKS_A_QUEUE = 16,
+    UNANSWERED_SECONDS = 10 /* a request that takes this long to fail was not refused */
 };
 
 enum kind { FRAME, LANDED, ROOM };
@@ -24,18 +25,7 @@ enum kind { FRAME, LANDED, ROOM };
  * so each end tells the other of the receives that it has posted. */
 struct prefix {
     uint8_t kind, room, unused[2];
-    uint32_t chunk; /* of LANDED: opaque to the sender */
-};
-
-struct key {
-    uint64_t address;
-    uint32_t remote_key, chunk;
-};
-
-struct chunk_state {
-    struct weft_list place;
-    struct weft_pin *pin;
-    uint32_t id; /* 0 for a push */
+    uint32_t ticket; /* of LANDED */
 };
 
 /* What a completion's cookie points to. */
@@ -52,8 +42,6 @@ struct weft_udapl_buffers {
     unsigned sends_posted, sends_done;
     unsigned room_there;  /* receives that the other end has free */
     unsigned room_untold; /* receives posted here since the last send */
-    uint32_t last_chunk;
-    struct weft_list chunks;
     struct slot receives[SLOTS], sends[SLOTS];
 };
 
@@ -78,16 +66,6 @@ static struct weft_udapl_link *link_of(struct weft_link *link)
 static struct weft_udapl_link *link_at(struct weft_list *place)
 {
     return weft_container_of(place, struct weft_udapl_link, place);
-}
-
-static struct chunk_state *state_of(struct weft_chunk *chunk)
-{
-    return (struct chunk_state *)chunk->path_state;
-}
-
-static struct weft_chunk *chunk_at(struct weft_list *place)
-{
-    return weft_container_of(place, struct weft_chunk, path_state);
 }
 
 void weft_udapl_link_fail(struct weft_udapl_link *link)
@@ -159,59 +137,25 @@ static void commit(struct weft_link *link, void *frame, size_t bytes)
               bytes);
 }
 
-static weft_status hold(struct weft_udapl_link *link, struct weft_chunk *chunk, uint32_t id)
-{
-    struct chunk_state *state = state_of(chunk);
-    weft_status status = weft_pin_acquire(&link->provider->pins, chunk, id != 0, &state->pin);
-    if (status == WEFT_OK) {
-        state->id = id;
-        weft_list_append(&link->buffers->chunks, &state->place);
-    } else if (weft_list_is_empty(&link->buffers->chunks)) {
-        weft_warn_of_pin_limit();
-    }
-    return status;
-}
-
-static void withdraw(struct weft_link *link, struct weft_chunk *chunk)
-{
-    (void)link;
-    weft_list_remove(&state_of(chunk)->place);
-    weft_pin_release(state_of(chunk)->pin);
-}
-
-static void finish(struct weft_chunk *chunk, weft_status status)
-{
-    withdraw(NULL, chunk);
-    chunk->done(chunk, status);
-}
-
 static weft_status expect(struct weft_link *base, struct weft_chunk *chunk)
 {
     struct weft_udapl_link *link = link_of(base);
-    if (link->stopped)
-        return WEFT_AGAIN;
-    uint32_t id = (link->buffers->last_chunk += 2) | 1;
-    weft_status status = hold(link, chunk, id);
-    if (status != WEFT_OK)
-        return status;
-    struct key key = {htole64((uintptr_t)chunk->memory), htole32(state_of(chunk)->pin->remote_key),
-                      id};
-    memcpy(chunk->key.bytes, &key, sizeof key);
-    return WEFT_OK;
+    return link->stopped ? WEFT_AGAIN
+                         : weft_chunk_expect(link->call, &link->queue->provider->pins, chunk);
 }
 
 static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
 {
     struct weft_udapl_link *link = link_of(base);
     struct slot *slot = free_send(link, false);
-    weft_status status = slot ? hold(link, chunk, 0) : WEFT_AGAIN;
+    struct weft_target target;
+    DAT_LMR_TRIPLET from = {(uintptr_t)chunk->memory, (DAT_SEG_LENGTH)chunk->bytes, 0};
+    weft_status status = slot ? weft_chunk_push(link->call, &link->queue->provider->pins, chunk,
+                                                &from.lmr_context, &target)
+                              : WEFT_AGAIN;
     if (status != WEFT_OK)
         return status;
-    struct key key;
-    memcpy(&key, chunk->key.bytes, sizeof key);
-    DAT_SEG_LENGTH bytes = (DAT_SEG_LENGTH)chunk->bytes;
-    DAT_LMR_TRIPLET from = {(uintptr_t)chunk->memory, bytes, state_of(chunk)->pin->local_key};
-    DAT_RMR_TRIPLET to = {le64toh(key.address), bytes, le32toh(key.remote_key)};
+    DAT_RMR_TRIPLET to = {le64toh(target.address), from.segment_length, le32toh(target.key)};
     /* The send's completion stands for both. */
     if (WEFT_DAT_TRY(dat_ep_post_rdma_write, link->endpoint, 1, &from,
                      (DAT_DTO_COOKIE){.as_ptr = slot}, &to,
@@ -220,7 +164,7 @@ static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
         return WEFT_OK;
     }
     slot->pushed = chunk;
-    post_send(slot, (struct prefix){.kind = LANDED, .chunk = key.chunk}, 0);
+    post_send(slot, (struct prefix){.kind = LANDED, .ticket = target.ticket}, 0);
     return WEFT_OK;
 }
 
@@ -241,23 +185,13 @@ static const struct weft_link_ops link_ops = {.reserve = reserve,
                                               .commit = commit,
                                               .expect = expect,
                                               .push = push,
-                                              .withdraw = withdraw,
+                                              .withdraw = weft_chunk_withdraw,
                                               .stop = stop};
 
 static void bring_up(struct weft_udapl_link *link)
 {
     link->up = true;
-    weft_link_up(&link->link, link->rank);
-}
-
-static void finish_expected(struct weft_udapl_link *link, uint32_t id)
-{
-    struct weft_list *chunks = &link->buffers->chunks;
-    for (struct weft_list *each = chunks->next; each != chunks; each = each->next)
-        if (state_of(chunk_at(each))->id == id) {
-            finish(chunk_at(each), WEFT_OK);
-            return;
-        }
+    weft_call_up(link->call, &link->link);
 }
 
 static void received(struct slot *slot, size_t bytes)
@@ -270,7 +204,7 @@ static void received(struct slot *slot, size_t bytes)
     if (prefix.kind == FRAME && bytes > sizeof prefix)
         weft_frame_arrived(&link->link, slot->memory + 1, bytes - sizeof prefix);
     else if (prefix.kind == LANDED)
-        finish_expected(link, prefix.chunk);
+        weft_chunk_landed(link->call, prefix.ticket);
     if (link->stopped || link->failure)
         return;
     post_receive(slot);
@@ -283,7 +217,7 @@ static void sent(struct slot *slot)
     slot->pushed = NULL;
     slot->link->buffers->sends_done++;
     if (chunk)
-        finish(chunk, WEFT_OK);
+        weft_chunk_finish(chunk, WEFT_OK);
 }
 
 static const char *describe_fault(DAT_DTO_COMPLETION_STATUS status)
@@ -310,7 +244,8 @@ static void completed(const DAT_DTO_COMPLETION_EVENT_DATA *completion)
         return;
     if (weft_unlikely(completion->status != DAT_DTO_SUCCESS)) {
         weft_fail(WEFT_FAILED, "%s (uDAPL provider %s, completion status %d)",
-                  describe_fault(completion->status), link->provider->name, completion->status);
+                  describe_fault(completion->status), link->queue->provider->name,
+                  completion->status);
         weft_udapl_link_fail(link);
         return;
     }
@@ -345,19 +280,32 @@ static void free_link(struct weft_udapl_link *link)
     free(link);
 }
 
+static void end_try(struct weft_call *call, const char *cause, enum weft_setback setback)
+{
+    weft_fail(WEFT_FAILED,
+              "the uDAPL provider %s cannot connect: %s.\n"
+              "Check the fabric with dtest, or name other providers in WEFT_DAT_PROVIDERS.",
+              weft_udapl_provider_of(call)->name, cause);
+    weft_call_failed(call, setback);
+}
+
 static void care_for(struct weft_udapl_link *link)
 {
     if (link->failure && !link->stopped) {
         stop(&link->link);
+        bool is_late = weft_now_ns() - link->made_ns > UNANSWERED_SECONDS * 1000000000ULL;
         weft_fail(WEFT_FAILED, "%s", link->failure);
-        link->lost(link);
+        if (link->up)
+            weft_link_down(&link->link);
+        else if (link->call->attempt == link)
+            end_try(link->call, link->failure,
+                    is_late          ? WEFT_UNANSWERED
+                    : link->rejected ? WEFT_CROSSED
+                                     : WEFT_REFUSED);
     }
-    if (!link->stopped)
-        return;
-    if (link->buffers) {
-        while (!weft_list_is_empty(&link->buffers->chunks))
-            finish(chunk_at(link->buffers->chunks.next), WEFT_FAILED);
-    } else {
+    if (link->stopped && link->up)
+        weft_chunks_fail(link->call);
+    if (link->stopped && !link->live && !link->buffers) {
         weft_dat.dat_ep_free(link->endpoint);
         link->queue->links--;
         free_link(link);
@@ -395,25 +343,22 @@ bool weft_udapl_links_idle(void)
     return true;
 }
 
-static weft_status find_queue(struct weft_udapl_provider *provider, struct weft_udapl_queue **found)
+static struct weft_udapl_queue *find_queue(struct weft_udapl_provider *provider)
 {
     int capacity = (int)weft_min(LINKS_A_QUEUE, (size_t)provider->max_events / (SLOTS + REQUESTS));
-    for (*found = queues; *found; *found = (*found)->next)
-        if ((*found)->provider == provider && (*found)->links < capacity)
-            return WEFT_OK;
-    DAT_EVD_HANDLE events;
+    for (struct weft_udapl_queue *queue = queues; queue; queue = queue->next)
+        if (queue->provider == provider && queue->links < capacity)
+            return queue;
+    struct weft_udapl_queue queue = {.next = queues, .provider = provider};
     if (WEFT_DAT_TRY(dat_evd_create, provider->adapter, capacity * (SLOTS + REQUESTS),
-                     provider->notifier, DAT_EVD_DTO_FLAG, &events) != WEFT_OK)
-        return WEFT_FAILED;
-    *found = weft_alloc(sizeof **found);
-    **found = (struct weft_udapl_queue){.next = queues, .provider = provider, .events = events};
-    queues = *found;
-    return WEFT_OK;
+                     provider->notifier, DAT_EVD_DTO_FLAG, &queue.events) != WEFT_OK)
+        return NULL;
+    return queues = weft_copy(&queue, sizeof queue);
 }
 
-weft_status weft_udapl_link_create(struct weft_udapl_provider *provider, int rank,
-                                   struct weft_udapl_link **link)
+struct weft_udapl_link *weft_udapl_link_create(struct weft_call *call)
 {
+    struct weft_udapl_provider *provider = weft_udapl_provider_of(call);
     size_t max_chunk = weft_min(WEFT_PIN_CHUNK_BYTES, provider->max_rdma);
     const DAT_EP_ATTR limits = {.service_type = DAT_SERVICE_TYPE_RC,
                                 .max_message_size = SLOT_BYTES,
@@ -427,25 +372,23 @@ weft_status weft_udapl_link_create(struct weft_udapl_provider *provider, int ran
                                 .max_rdma_read_in = 1,
                                 .max_rdma_read_out = 1,
                                 .max_rdma_read_iov = 1};
-    struct weft_udapl_queue *queue;
-    DAT_EP_HANDLE endpoint;
-    if (find_queue(provider, &queue) != WEFT_OK ||
-        WEFT_DAT_TRY(dat_ep_create, provider->adapter, provider->zone, queue->events, queue->events,
-                     provider->connections, &limits, &endpoint) != WEFT_OK)
-        return WEFT_FAILED;
-    queue->links++;
-    *link = weft_alloc(sizeof **link);
-    **link = (struct weft_udapl_link){.link = {.ops = &link_ops,
-                                               .max_frame = SLOT_BYTES - sizeof(struct prefix),
-                                               .max_chunk = max_chunk,
-                                               .eager_limit = EAGER_LIMIT,
-                                               .rail = &provider->rail},
-                                      .provider = provider,
-                                      .queue = queue,
-                                      .endpoint = endpoint,
-                                      .rank = rank};
-    weft_list_append(&links, &(*link)->place);
-    return WEFT_OK;
+    struct weft_udapl_link link = {.link = {.ops = &link_ops,
+                                            .max_frame = SLOT_BYTES - sizeof(struct prefix),
+                                            .max_chunk = max_chunk,
+                                            .eager_limit = EAGER_LIMIT},
+                                   .call = call,
+                                   .queue = find_queue(provider),
+                                   .made_ns = weft_now_ns()};
+    if (!link.queue || WEFT_DAT_TRY(dat_ep_create, provider->adapter, provider->zone,
+                                    link.queue->events, link.queue->events, provider->connections,
+                                    &limits, &link.endpoint) != WEFT_OK) {
+        end_try(call, weft_reason(), WEFT_REFUSED);
+        return NULL;
+    }
+    link.queue->links++;
+    struct weft_udapl_link *made = call->attempt = weft_copy(&link, sizeof link);
+    weft_list_append(&links, &made->place);
+    return made;
 }
 
 struct weft_udapl_link *weft_udapl_link_of(DAT_EP_HANDLE endpoint)
@@ -459,7 +402,7 @@ struct weft_udapl_link *weft_udapl_link_of(DAT_EP_HANDLE endpoint)
 static _Noreturn void die_for_pinning(const struct weft_udapl_link *link)
 {
     char *what = weft_format("pin %zu KiB more on %s, to talk to rank %d", buffer_bytes / 1024,
-                             link->provider->rail.name, link->rank);
+                             link->call->rail->name, link->call->contact->rank);
     errno = ENOMEM;
     weft_pin_fail(what);
     weft_die(EXIT_FAILURE, "%s", weft_reason());
@@ -468,16 +411,15 @@ static _Noreturn void die_for_pinning(const struct weft_udapl_link *link)
 void weft_udapl_link_receive(struct weft_udapl_link *link)
 {
     struct weft_udapl_buffers *buffers = link->buffers = weft_alloc_zeroed(1, sizeof *buffers);
-    weft_list_init(&buffers->chunks);
     buffers->memory =
         mmap(NULL, buffer_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (buffers->memory == MAP_FAILED)
-        weft_die(EXIT_FAILURE, "no memory for a link to rank %d: %m", link->rank);
+        weft_die(EXIT_FAILURE, "no memory for a link to rank %d: %m", link->call->contact->rank);
     madvise(buffers->memory, buffer_bytes, MADV_DONTFORK);
     DAT_LMR_HANDLE region;
-    while (WEFT_DAT_TRY(dat_lmr_create, link->provider->adapter, DAT_MEM_TYPE_VIRTUAL,
+    while (WEFT_DAT_TRY(dat_lmr_create, link->queue->provider->adapter, DAT_MEM_TYPE_VIRTUAL,
                         (DAT_REGION_DESCRIPTION){.for_va = buffers->memory}, buffer_bytes,
-                        link->provider->zone,
+                        link->queue->provider->zone,
                         DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG,
                         DAT_VA_TYPE_VA, &region, &buffers->key, NULL, NULL, NULL) != WEFT_OK)
         if (!weft_pin_evict())
@@ -490,32 +432,30 @@ void weft_udapl_link_receive(struct weft_udapl_link *link)
     }
 }
 
-void weft_udapl_link_established(struct weft_udapl_link *link, bool speaks_first)
+void weft_udapl_link_established(struct weft_udapl_link *link)
 {
-    if (link->failure || link->stopped)
+    if (link->call->dialing)
+        weft_udapl_link_receive(link);
+    if (link->failure)
         return;
     link->established = true;
-    if (speaks_first)
+    if (link->call->dialing)
         link->buffers->room_there = link->buffers->room_untold = SLOTS;
     tell_of_room(link);
-    if (speaks_first)
+    if (link->call->dialing)
         bring_up(link);
 }
 
-/* All at once: closing a provider waits for each endpoint in turn. */
-void weft_udapl_links_disconnect(void)
+bool weft_udapl_links_end(void)
 {
-    for (struct weft_list *each = links.next; each != &links; each = each->next)
-        if (link_at(each)->established)
-            weft_dat.dat_ep_disconnect(link_at(each)->endpoint, DAT_CLOSE_GRACEFUL_FLAG);
-}
-
-bool weft_udapl_links_have_ended(void)
-{
-    for (struct weft_list *each = links.next; each != &links; each = each->next)
-        if (link_at(each)->up && !link_at(each)->ended)
-            return false;
-    return true;
+    bool any_live = false;
+    for (struct weft_list *each = links.next; each != &links; each = each->next) {
+        struct weft_udapl_link *link = link_at(each);
+        if (link->established || link->failure)
+            stop(&link->link);
+        any_live |= link->live;
+    }
+    return !any_live;
 }
 
 void weft_udapl_links_free(void)

@@ -1,8 +1,5 @@
 #include "transports/udapl/pairing.h"
 
-#include <stdbool.h>
-#include <string.h>
-
 static int pair_by_kind(const struct weft_udapl_offer *lower, const struct weft_udapl_offer *higher,
                         bool any_network, struct weft_udapl_pair *pairs)
 {
@@ -15,7 +12,7 @@ static int pair_by_kind(const struct weft_udapl_offer *lower, const struct weft_
                 const struct weft_udapl_address *b = &higher->addresses[j];
                 if (a->kind != kind || b->kind != kind || lower_taken[a->port] ||
                     higher_taken[b->port] ||
-                    (!any_network && memcmp(a->network, b->network, sizeof a->network) != 0))
+                    (!any_network && !IN6_ARE_ADDR_EQUAL(&a->network, &b->network)))
                     continue;
                 lower_taken[a->port] = higher_taken[b->port] = true;
                 pairs[count++] = (struct weft_udapl_pair){i, j};
@@ -24,7 +21,7 @@ static int pair_by_kind(const struct weft_udapl_offer *lower, const struct weft_
 }
 
 int weft_udapl_pair_up(const struct weft_udapl_offer *lower, const struct weft_udapl_offer *higher,
-                       struct weft_udapl_pair pairs[WEFT_UDAPL_MAX_PROVIDERS])
+                       struct weft_udapl_pair pairs[WEFT_MOST_PORTS])
 {
     int count = pair_by_kind(lower, higher, false, pairs);
     /* Hosts that share no network may still have a router between them. */

@@ -3,25 +3,25 @@
 #ifndef WEFT_UDAPL_PAIRING_H
 #define WEFT_UDAPL_PAIRING_H
 
-#include <stdint.h>
-
-enum { WEFT_UDAPL_MAX_PROVIDERS = 16 };
+#include "transports/engine/contact.h"
+#include "transports/engine/ip.h"
 
 /* How a provider makes connections, best first. Only equal kinds can talk. */
 enum weft_udapl_kind { WEFT_UDAPL_CMA, WEFT_UDAPL_SCM, WEFT_UDAPL_UCM, WEFT_UDAPL_OTHER };
 
 /* What a rank publishes of one provider. */
 struct weft_udapl_address {
-    uint8_t adapter[28]; /* the provider's own, and opaque: ucm keeps a LID where a port would be */
-    uint8_t network[8];  /* the IP subnet for cma, and otherwise the GID prefix */
-    uint16_t qualifier;  /* little-endian */
+    char name[28];                     /* the rail's */
+    union weft_socket_address adapter; /* opaque: ucm keeps a LID where a port would be */
+    struct in6_addr network;           /* the IP subnet for cma, and otherwise the GID prefix */
+    uint16_t qualifier;                /* little-endian */
     uint8_t kind;
     uint8_t port; /* equal for providers that drive the same port of the same adapter */
 };
 
 struct weft_udapl_offer {
     int count;
-    struct weft_udapl_address addresses[WEFT_UDAPL_MAX_PROVIDERS];
+    struct weft_udapl_address addresses[WEFT_MOST_PORTS];
 };
 
 struct weft_udapl_pair {
@@ -30,6 +30,6 @@ struct weft_udapl_pair {
 
 /* Fills in at most one pair for each port, and returns how many. */
 int weft_udapl_pair_up(const struct weft_udapl_offer *lower, const struct weft_udapl_offer *higher,
-                       struct weft_udapl_pair pairs[WEFT_UDAPL_MAX_PROVIDERS]);
+                       struct weft_udapl_pair pairs[WEFT_MOST_PORTS]);
 
 #endif

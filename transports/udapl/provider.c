@@ -5,7 +5,6 @@
 
 #include <arpa/inet.h>
 #include <endian.h>
-#include <ifaddrs.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,24 +32,6 @@ static const char *attribute(const DAT_PROVIDER_ATTR *provider, const char *name
     return if_missing;
 }
 
-static void find_subnet(struct weft_udapl_address *address)
-{
-    struct sockaddr_in own;
-    memcpy(&own, address->adapter, sizeof own);
-    struct ifaddrs *all;
-    if (own.sin_family != AF_INET || getifaddrs(&all) != 0)
-        return;
-    for (struct ifaddrs *each = all; each; each = each->ifa_next) {
-        const struct sockaddr_in *ip = (void *)each->ifa_addr, *mask = (void *)each->ifa_netmask;
-        if (ip && ip->sin_family == AF_INET && ip->sin_addr.s_addr == own.sin_addr.s_addr) {
-            uint32_t subnet[2] = {ip->sin_addr.s_addr & mask->sin_addr.s_addr,
-                                  mask->sin_addr.s_addr};
-            memcpy(address->network, subnet, sizeof subnet);
-        }
-    }
-    freeifaddrs(all);
-}
-
 static void describe(struct weft_udapl_provider *provider, const DAT_IA_ATTR *adapter,
                      const DAT_PROVIDER_ATTR *details)
 {
@@ -60,12 +41,12 @@ static void describe(struct weft_udapl_provider *provider, const DAT_IA_ATTR *ad
     const char *kind = attribute(details, "DAT_IB_PROVIDER_NAME", "");
     while (address->kind < WEFT_UDAPL_OTHER && strcmp(kinds[address->kind], kind) != 0)
         address->kind++;
-    memcpy(address->adapter, adapter->ia_address_ptr, sizeof address->adapter);
-    uint8_t gid[16];
+    memcpy(&address->adapter, adapter->ia_address_ptr, sizeof address->adapter);
+    struct in6_addr ip = weft_ip_of(&address->adapter.any);
     if (address->kind == WEFT_UDAPL_CMA)
-        find_subnet(address);
-    else if (inet_pton(AF_INET6, attribute(details, "DAT_IB_GID", ""), gid) == 1)
-        memcpy(address->network, gid, sizeof address->network);
+        address->network = weft_subnet_of(ip, weft_subnet_bits(ip));
+    else if (inet_pton(AF_INET6, attribute(details, "DAT_IB_GID", ""), &ip) == 1)
+        address->network = weft_subnet_of(ip, 64);
     provider->max_rdma = adapter->max_rdma_size;
     provider->max_events = adapter->max_evd_qlen;
 
@@ -76,6 +57,7 @@ static void describe(struct weft_udapl_provider *provider, const DAT_IA_ATTR *ad
                    attribute(details, "DAT_IB_PORT_NUMBER", "1"));
     (void)snprintf(rail->note, sizeof rail->note, "%s%.100s", up ? "" : "the port is down, under ",
                    provider->name);
+    memcpy(address->name, rail->name, sizeof address->name - 1);
     weft_rail_allowed(rail);
 }
 
@@ -87,8 +69,9 @@ static void keep_library_loaded(const DAT_PROVIDER_ATTR *details)
         (void)dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-weft_status weft_udapl_open(DAT_PROVIDER_INFO *entry, struct weft_udapl_provider *provider)
+struct weft_udapl_provider *weft_udapl_open(DAT_PROVIDER_INFO *entry)
 {
+    struct weft_udapl_provider *provider = weft_alloc(sizeof *provider);
     *provider = (struct weft_udapl_provider){.doorbell.fd = -1};
     memcpy(provider->name, entry->ia_name, sizeof provider->name);
 
@@ -100,19 +83,17 @@ weft_status weft_udapl_open(DAT_PROVIDER_INFO *entry, struct weft_udapl_provider
                                       &provider->adapter, entry->dapl_version_major,
                                       entry->dapl_version_minor, entry->is_thread_safe);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    if (status != WEFT_OK)
-        return status;
 
     DAT_IA_ATTR adapter;
     DAT_PROVIDER_ATTR details = {0};
-    status = WEFT_DAT_TRY(dat_ia_query, provider->adapter, NULL, DAT_IA_FIELD_ALL, &adapter,
-                          DAT_PROVIDER_FIELD_ALL, &details);
-    keep_library_loaded(&details);
-    if (status == WEFT_OK)
-        describe(provider, &adapter, &details);
-    else
+    if (status != WEFT_OK || WEFT_DAT_TRY(dat_ia_query, provider->adapter, NULL, DAT_IA_FIELD_ALL,
+                                          &adapter, DAT_PROVIDER_FIELD_ALL, &details) != WEFT_OK) {
         weft_udapl_close(provider);
-    return status;
+        return NULL;
+    }
+    keep_library_loaded(&details);
+    describe(provider, &adapter, &details);
+    return provider;
 }
 
 static weft_status pin_pages(struct weft_pin_domain *domain, struct weft_pin *pin)
@@ -203,9 +184,11 @@ void weft_udapl_close(struct weft_udapl_provider *provider)
 {
     if (provider->pins.pin)
         weft_pin_domain_close(&provider->pins);
-    weft_dat.dat_ia_close(provider->adapter, DAT_CLOSE_ABRUPT_FLAG);
+    if (provider->adapter)
+        weft_dat.dat_ia_close(provider->adapter, DAT_CLOSE_ABRUPT_FLAG);
     if (provider->doorbell.fd >= 0) {
         weft_watch(&provider->doorbell, 0);
         close(provider->doorbell.fd);
     }
+    free(provider);
 }

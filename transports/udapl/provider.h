@@ -2,7 +2,6 @@
 #ifndef WEFT_UDAPL_PROVIDER_H
 #define WEFT_UDAPL_PROVIDER_H
 
-#include "transports/engine/path.h"
 #include "transports/engine/pin_cache.h"
 #include "transports/udapl/library.h"
 #include "transports/udapl/pairing.h"
@@ -27,8 +26,9 @@ struct weft_udapl_provider {
     atomic_bool rung; /* by the provider's thread: an enabled queue has an event */
 };
 
-/* Opens and describes a provider, which may turn out not to be usable. On failure holds nothing. */
-weft_status weft_udapl_open(DAT_PROVIDER_INFO *entry, struct weft_udapl_provider *provider);
+/* Opens and describes a provider, which may turn out not to be usable; or gives NULL and a reason.
+ */
+struct weft_udapl_provider *weft_udapl_open(DAT_PROVIDER_INFO *entry);
 
 /* Takes a connection qualifier that no other process has. */
 weft_status weft_udapl_listen(struct weft_udapl_provider *provider);
@@ -36,7 +36,7 @@ weft_status weft_udapl_listen(struct weft_udapl_provider *provider);
 /* After `rung`, and before the queues are read: lets the next event ring again. */
 void weft_udapl_rearm(struct weft_udapl_provider *provider);
 
-/* Also frees the provider's endpoints, queues and registrations. */
+/* Frees the provider, with its endpoints, queues and registrations. */
 void weft_udapl_close(struct weft_udapl_provider *provider);
 
 #endif

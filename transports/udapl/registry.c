@@ -65,64 +65,52 @@ static void mark_last_resorts(struct attempt *attempts, size_t count)
         (void)fclose(file);
 }
 
-static size_t list_registry(struct attempt **attempts)
+/* Gives the named entries, in their order, or else all. */
+static size_t list_entries(char *const *names, struct attempt **attempts)
 {
-    DAT_COUNT count = 0;
-    weft_dat.dat_registry_list_providers(0, &count, NULL); /* fails, but gives the count */
-    *attempts = weft_alloc_zeroed((size_t)count + 1, sizeof **attempts);
-    DAT_PROVIDER_INFO **entries = weft_alloc_zeroed((size_t)count + 1, sizeof(DAT_PROVIDER_INFO *));
-    for (DAT_COUNT i = 0; i < count; i++)
-        entries[i] = &(*attempts)[i].entry;
-    if (weft_dat.dat_registry_list_providers(count, &count, entries) != DAT_SUCCESS)
-        count = 0;
+    DAT_COUNT listed = 0;
+    weft_dat.dat_registry_list_providers(0, &listed, NULL); /* fails, but gives the count */
+    struct attempt *all = *attempts = weft_alloc_zeroed((size_t)listed + 1, sizeof *all);
+    DAT_PROVIDER_INFO **entries = weft_alloc_zeroed((size_t)listed + 1, sizeof *entries);
+    for (DAT_COUNT i = 0; i < listed; i++)
+        entries[i] = &all[i].entry;
+    if (weft_dat.dat_registry_list_providers(listed, &listed, entries) != DAT_SUCCESS)
+        listed = 0;
     free((void *)entries);
-    return (size_t)count;
-}
-
-/* Replaces the list by the named entries, in their order. */
-static size_t keep_named(struct attempt **attempts, size_t listed, char *const *names)
-{
+    if (!names[0]) {
+        mark_last_resorts(all, (size_t)listed);
+        return (size_t)listed;
+    }
     size_t count = 0;
-    while (names[count])
-        count++;
-    struct attempt *kept = weft_alloc_zeroed(count, sizeof *kept);
-    for (size_t i = 0; i < count; i++) {
-        size_t at = 0;
-        while (at < listed && strcmp((*attempts)[at].entry.ia_name, names[i]) != 0)
+    for (*attempts = NULL; names[count]; count++) {
+        DAT_COUNT at = 0;
+        while (at < listed && strcmp(all[at].entry.ia_name, names[count]) != 0)
             at++;
-        if (at < listed) {
-            kept[i] = (*attempts)[at];
-        } else {
-            strncpy(kept[i].entry.ia_name, names[i], DAT_NAME_MAX_LENGTH - 1);
-            kept[i].failure = weft_format("not in the registry");
-        }
+        *attempts = weft_realloc(*attempts, count + 1, sizeof *all);
+        struct attempt *named = &(*attempts)[count];
+        *named =
+            (struct attempt){.entry = all[at].entry,
+                             .failure = at < listed ? NULL : weft_format("not in the registry")};
+        strncpy(named->entry.ia_name, names[count], DAT_NAME_MAX_LENGTH - 1);
     }
-    free(*attempts);
-    *attempts = kept;
+    free(all);
     return count;
-}
-
-static void try_entry(struct attempt *attempt, weft_status (*take)(struct weft_udapl_provider *))
-{
-    struct weft_udapl_provider *provider = weft_alloc(sizeof *provider);
-    if (weft_udapl_open(&attempt->entry, provider) == WEFT_OK) {
-        if (take(provider) == WEFT_OK)
-            return;
-        weft_udapl_close(provider);
-    }
-    attempt->failure = weft_format("%s", weft_reason());
-    free(provider);
 }
 
 static bool try_entries(struct attempt *attempts, size_t count, bool last_resorts,
                         weft_status (*take)(struct weft_udapl_provider *))
 {
     bool any = false;
-    for (size_t i = 0; i < count; i++)
-        if (!attempts[i].failure && attempts[i].last_resort == last_resorts) {
-            try_entry(&attempts[i], take);
-            any |= !attempts[i].failure;
-        }
+    for (struct attempt *attempt = attempts; attempt < attempts + count; attempt++) {
+        if (attempt->failure || attempt->last_resort != last_resorts)
+            continue;
+        struct weft_udapl_provider *provider = weft_udapl_open(&attempt->entry);
+        if (!provider || take(provider) != WEFT_OK)
+            attempt->failure = weft_format("%s", weft_reason());
+        if (provider && attempt->failure)
+            weft_udapl_close(provider);
+        any |= !attempt->failure;
+    }
     return any;
 }
 
@@ -162,12 +150,7 @@ weft_status weft_udapl_open_all(weft_status (*take)(struct weft_udapl_provider *
     gethostname(host, HOST_NAME_MAX);
     char **names = named_providers(host);
     struct attempt *attempts;
-    size_t count = list_registry(&attempts);
-    if (names[0])
-        count = keep_named(&attempts, count, names);
-    else
-        mark_last_resorts(attempts, count);
-
+    size_t count = list_entries(names, &attempts);
     bool any =
         try_entries(attempts, count, false, take) || try_entries(attempts, count, true, take);
     if (!any)

@@ -5,12 +5,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
 void weft_set_nonblocking(int fd)
 {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+void weft_watch_events(struct weft_watch *watch, int fd, void (*ready)(struct weft_watch *watch))
+{
+    weft_set_nonblocking(fd);
+    *watch = (struct weft_watch){fd, ready};
+    weft_watch(watch, EPOLLIN);
 }
 
 static struct ibv_mr *register_memory(struct ibv_pd *domain, char *start, size_t bytes,
@@ -130,6 +138,7 @@ static weft_status open_queues(struct weft_adapter *adapter)
         return weft_pin_fail("allocate a protection domain");
     if (!(adapter->channel = weft_verbs.ibv_create_comp_channel(adapter->context)))
         return weft_pin_fail("create a completion channel");
+    weft_watch_events(&adapter->channel_watch, adapter->channel->fd, take_notices);
 
     /* iWARP ends a connection that finds no receive, and a shared queue can promise none. */
     int buffers = (int)adapter->size.buffers;
@@ -151,28 +160,26 @@ static weft_status open_queues(struct weft_adapter *adapter)
     return open_pool(adapter);
 }
 
-weft_status weft_adapter_open(struct weft_adapter *adapter, struct ibv_context *context,
-                              struct weft_pool_size size)
+weft_status weft_adapter_open(struct ibv_context *context, struct weft_pool_size size,
+                              struct weft_adapter **opened)
 {
+    struct weft_adapter *adapter = weft_alloc(sizeof *adapter);
     *adapter = (struct weft_adapter){.context = context,
                                      .size = size,
                                      .inline_bytes = WEFT_MOST_INLINE,
                                      .pins = {.pin = pin_pages, .unpin = unpin_pages}};
     weft_list_init(&adapter->links);
     weft_status status = open_queues(adapter);
-    if (status != WEFT_OK) {
+    if (status == WEFT_OK)
+        *opened = adapter;
+    else
         weft_adapter_close(adapter);
-        return status;
-    }
-    weft_set_nonblocking(adapter->channel->fd);
-    adapter->channel_watch = (struct weft_watch){.fd = adapter->channel->fd, .ready = take_notices};
-    weft_watch(&adapter->channel_watch, EPOLLIN);
-    return WEFT_OK;
+    return status;
 }
 
 void weft_adapter_close(struct weft_adapter *adapter)
 {
-    if (adapter->channel_watch.ready)
+    if (adapter->channel)
         weft_watch(&adapter->channel_watch, 0);
     weft_pin_domain_close(&adapter->pins);
     if (adapter->receives)
@@ -184,4 +191,5 @@ void weft_adapter_close(struct weft_adapter *adapter)
         weft_verbs.ibv_destroy_comp_channel(adapter->channel);
     if (adapter->domain)
         weft_verbs.ibv_dealloc_pd(adapter->domain);
+    free(adapter);
 }

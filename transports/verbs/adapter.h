@@ -54,8 +54,8 @@ struct weft_adapter {
 };
 
 /* Fails with WEFT_NO_MEMORY if a smaller size might do. On failure holds nothing. */
-weft_status weft_adapter_open(struct weft_adapter *adapter, struct ibv_context *context,
-                              struct weft_pool_size size);
+weft_status weft_adapter_open(struct ibv_context *context, struct weft_pool_size size,
+                              struct weft_adapter **opened);
 void weft_adapter_close(struct weft_adapter *adapter);
 
 /* Posts the spent receive buffers again. */
@@ -66,6 +66,8 @@ bool weft_region_open(struct weft_region *region, struct ibv_pd *domain, size_t 
                       unsigned access);
 void weft_region_close(struct weft_region *region);
 
+/* The libraries' event descriptors block unless told otherwise. */
 void weft_set_nonblocking(int fd);
+void weft_watch_events(struct weft_watch *watch, int fd, void (*ready)(struct weft_watch *watch));
 
 #endif

@@ -2,13 +2,11 @@
  * takes the waits for address resolution, which on RoCE last a second when nobody answers. */
 #include "transports/verbs/door.h"
 
-#include "runtime/memory.h"
 #include "runtime/thread.h"
 
 #include <endian.h>
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -17,21 +15,27 @@ enum { QUEUE_KEY = 0x57656674, SLOT_BYTES = 128, ROUTE_HEADER_BYTES = 40, SEND_P
 
 /* The path's part of a hello. It holds the sender's address, so an echo needs no lookup. */
 struct wire_knock {
-    uint8_t address[16];
+    struct in6_addr address;
     uint32_t service, kind_and_queue_pair;
     uint16_t lid;
     uint8_t ports, needs_route_header;
 };
 _Static_assert(sizeof(struct wire_knock) == sizeof(struct weft_hello){0}.path_data, "it fills it");
 
+struct knock {
+    int rank; /* the other */
+    enum weft_knock kind;
+    unsigned here, there;
+    uint32_t queue_pair;
+};
+
 struct letter {
-    struct weft_knock knock;
+    struct knock knock;
     struct weft_port_address to;
 };
 
 struct door {
     const struct weft_port *port;
-    void (*answer)(const struct weft_knock *knock);
     struct weft_watch rank_end;
     int thread_end;
     pthread_t thread;
@@ -61,18 +65,18 @@ static bool finish_sending(struct door *door)
 static void send_letter(struct door *door, const struct letter *letter)
 {
     const struct weft_port_address *own = &door->port->address;
-    const struct weft_knock *knock = &letter->knock;
+    const struct knock *knock = &letter->knock;
     struct ibv_ah_attr route = weft_port_route(door->port, &letter->to);
     if (!finish_sending(door) ||
         !(door->route = weft_verbs.ibv_create_ah(door->queue_pair->pd, &route)))
         return;
-    struct wire_knock wire = {.service = own->service,
+    struct wire_knock wire = {.address = own->address,
+                              .service = own->service,
                               .kind_and_queue_pair =
                                   htole32((uint32_t)knock->kind << 24 | knock->queue_pair),
                               .lid = own->lid,
-                              .ports = (uint8_t)(knock->pair.here << 4 | knock->pair.there),
+                              .ports = (uint8_t)(knock->here << 4 | knock->there),
                               .needs_route_header = own->needs_route_header};
-    memcpy(wire.address, own->address, sizeof wire.address);
     struct weft_hello *hello = (struct weft_hello *)(void *)door->slots.start;
     memcpy(hello->path_data, &wire, sizeof wire);
     weft_hello_seal(hello, knock->rank, NULL);
@@ -105,20 +109,21 @@ static void hello_arrived(struct door *door, const struct weft_hello *hello)
     uint32_t kind_and_queue_pair = le32toh(wire.kind_and_queue_pair);
     struct letter echo = {.knock = {.rank = weft_hello_sender(hello, NULL),
                                     .kind = kind_and_queue_pair >> 24,
-                                    .pair = {.here = wire.ports & 15U, .there = wire.ports >> 4},
+                                    .here = wire.ports & 15U,
+                                    .there = wire.ports >> 4,
                                     .queue_pair = kind_and_queue_pair & 0xffffff},
-                          .to = {.service = wire.service,
+                          .to = {.address = wire.address,
+                                 .service = wire.service,
                                  .lid = wire.lid,
                                  .needs_route_header = wire.needs_route_header}};
     /* On another fabric, the address of one of this rank's ports may be that of another. */
-    if (echo.knock.rank < 0 || echo.knock.pair.here != door->port->index)
+    if (echo.knock.rank < 0 || echo.knock.here != door->port->index)
         return;
     if (echo.knock.kind != WEFT_PROBE)
         send(door->thread_end, &echo.knock, sizeof echo.knock, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (echo.knock.kind != WEFT_PROBE && echo.knock.kind != WEFT_OFFER)
         return;
     echo.knock.kind = WEFT_ECHO;
-    memcpy(echo.to.address, wire.address, sizeof wire.address);
     send_letter(door, &echo);
 }
 
@@ -161,20 +166,23 @@ static void *keep_door(void *argument)
 
 /* The rank */
 
-void weft_door_knock(const struct weft_pairing *pairing, struct weft_knock knock)
+void weft_door_knock(const struct weft_call *call, enum weft_knock kind, uint32_t queue_pair)
 {
-    const struct door *door = pairing->fabric->ports[knock.pair.here].door;
-    struct letter letter = {.knock = knock, .to = pairing->ports[knock.pair.there]};
-    letter.knock.rank = pairing->rank;
+    const struct door *door = weft_port_of(call)->door;
+    struct letter letter = {{call->contact->rank, kind, call->here, call->there, queue_pair},
+                            *(const struct weft_port_address *)call->address};
     send(door->rank_end.fd, &letter, sizeof letter, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void take_knocks(struct weft_watch *watch)
 {
     const struct door *door = weft_container_of(watch, struct door, rank_end);
-    struct weft_knock knock;
-    while (recv(watch->fd, &knock, sizeof knock, MSG_DONTWAIT) == sizeof knock)
-        door->answer(&knock);
+    struct weft_contacts *contacts = &door->port->adapter->fabric->contacts;
+    for (struct knock knock; recv(watch->fd, &knock, sizeof knock, MSG_DONTWAIT) == sizeof knock;) {
+        struct weft_call *call = weft_call_with(contacts, knock.rank, knock.here, knock.there);
+        if (call)
+            weft_door_answer(call, knock.kind, knock.queue_pair);
+    }
 }
 
 static int start_queue_pair(struct door *door, size_t slot_count)
@@ -235,10 +243,10 @@ static weft_status start_thread(struct door *door)
                          : weft_fail(WEFT_FAILED, "cannot start a thread. Check 'ulimit -u'");
 }
 
-weft_status weft_door_open(struct weft_port *port, void (*answer)(const struct weft_knock *knock))
+weft_status weft_door_open(struct weft_port *port)
 {
     struct door *door = port->door = weft_alloc(sizeof *door);
-    *door = (struct door){.port = port, .answer = answer};
+    *door = (struct door){.port = port};
     weft_status status = open_queue_pair(door);
     if (status == WEFT_OK) {
         port->address.service = htole32(door->queue_pair->qp_num);

@@ -3,23 +3,18 @@
 #ifndef WEFT_VERBS_DOOR_H
 #define WEFT_VERBS_DOOR_H
 
-#include "transports/verbs/pairing.h"
+#include "transports/verbs/fabric.h"
 
-enum weft_knock_kind { WEFT_PROBE, WEFT_OFFER, WEFT_ECHO, WEFT_ACCEPT, WEFT_REFUSE };
+enum weft_knock { WEFT_PROBE, WEFT_OFFER, WEFT_ECHO, WEFT_ACCEPT, WEFT_REFUSE };
 
-struct weft_knock {
-    int rank;
-    enum weft_knock_kind kind;
-    struct weft_pair pair;
-    uint32_t queue_pair; /* the sender's, in an offer or an acceptance */
-};
-
-/* Sets the port's `service`. `answer` runs from progress, for each knock that proves the job key.
- */
-weft_status weft_door_open(struct weft_port *port, void (*answer)(const struct weft_knock *knock));
+/* Sets the port's `service`. */
+weft_status weft_door_open(struct weft_port *port);
 void weft_door_close(struct weft_port *port);
 
-/* Never blocks, and may be lost. */
-void weft_door_knock(const struct weft_pairing *pairing, struct weft_knock knock);
+/* Never blocks, and may be lost. An offer or an acceptance names the sender's queue pair. */
+void weft_door_knock(const struct weft_call *call, enum weft_knock kind, uint32_t queue_pair);
+
+/* The path's. Runs from progress, for each knock but a probe that proves the job key. */
+void weft_door_answer(struct weft_call *call, enum weft_knock kind, uint32_t queue_pair);
 
 #endif

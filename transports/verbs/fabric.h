@@ -5,48 +5,36 @@
 
 #include "transports/verbs/link.h"
 
-enum { WEFT_MOST_PORTS = 16 };
-
 struct weft_fabric {
-    const struct weft_path *path;
+    struct weft_contacts contacts; /* each attempt is a struct weft_rc_link */
+    /* Lists the ports, by weft_fabric_add_ports, and gives back what one of them took. */
+    weft_status (*find_ports)(void);
+    void (*release_port)(struct weft_port *port);
     /* Optional: readies a port, whose adapter is open, for requests to connect, and undoes that. */
     weft_status (*open_port)(struct weft_port *port);
     void (*close_port)(struct weft_port *port);
     /* Optional: a message has come before its connection was known to be complete. */
     void (*data_came_early)(struct weft_rc_link *link);
 
-    struct weft_adapter *adapters[WEFT_MOST_PORTS];
-    unsigned adapter_count, turn;
-    struct weft_port *ports; /* once open: those in use, nearest first */
-    unsigned port_count;
-    uint64_t flush_deadline_ns;
+    struct weft_port *ports, *ports_end; /* once open: those in use, nearest first */
 };
 
 /* Lists the ports of an adapter; `context` is NULL, with the cause in errno, if it did not open. */
 void weft_fabric_add_ports(struct weft_fabric *fabric, const struct ibv_device *device,
                            struct ibv_context *context);
 
-void weft_fabric_show(const struct weft_fabric *fabric, void (*show)(const struct weft_rail *rail));
+/* As in struct weft_contacts. */
+weft_status weft_fabric_pair_up(struct weft_contact *contact);
 
-/* Takes the usable ports into use, and publishes their addresses. */
+/* As in struct weft_path. */
+weft_status weft_fabric_survey(struct weft_fabric *fabric,
+                               void (*show)(const struct weft_rail *rail));
 weft_status weft_fabric_open(struct weft_fabric *fabric);
-
-/* As struct weft_path's. */
-int weft_fabric_arm(struct weft_fabric *fabric);
-bool weft_fabric_idle(struct weft_fabric *fabric);
-
-/* Ends with the first adapter that has news, and starts with the next one next time. */
-static inline bool weft_fabric_progress(struct weft_fabric *fabric)
-{
-    for (unsigned left = fabric->adapter_count; left > 0; left--) {
-        fabric->turn = (fabric->turn ? fabric->turn : fabric->adapter_count) - 1;
-        if (weft_rc_progress(fabric->adapters[fabric->turn]))
-            return true;
-    }
-    return false;
-}
-
-/* Releases the adapters, whose links must be closed, and the list of ports. */
 void weft_fabric_close(struct weft_fabric *fabric);
+
+/* The same; each serves the adapters of both paths. */
+bool weft_fabric_progress(void);
+int weft_fabric_arm(void);
+bool weft_fabric_idle(void);
 
 #endif

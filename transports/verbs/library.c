@@ -1,25 +1,16 @@
 #include "transports/verbs/library.h"
 
-#include <dirent.h>
+#include <glob.h>
 #include <stdbool.h>
-#include <stdlib.h>
 
 struct weft_verbs_library weft_verbs;
 
-static int is_adapter(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
 static bool has_adapters(void)
 {
-    struct dirent **names;
-    int count = scandir("/sys/class/infiniband", &names, is_adapter, NULL);
-    for (int i = 0; i < count; i++)
-        free(names[i]);
-    if (count >= 0)
-        free(names);
-    return count > 0;
+    glob_t adapters = {0};
+    bool any = glob("/sys/class/infiniband/*", GLOB_NOSORT, NULL, &adapters) == 0;
+    globfree(&adapters);
+    return any;
 }
 
 weft_status weft_verbs_explain_absence(void)

@@ -3,7 +3,7 @@
  * end of a slot. Sequence numbers merge the two. A chunk is an RDMA write and then a message. */
 #include "transports/verbs/link.h"
 
-#include "runtime/memory.h"
+#include "transports/engine/pinned_chunk.h"
 #include "transports/verbs/fabric.h"
 
 #include <endian.h>
@@ -26,6 +26,7 @@ enum {
  * of sends or the index of a private buffer, and one of these. */
 enum { IS_SEND = 1, IS_PRIVATE_RECEIVE = 2, ID_SHIFT = 2 };
 
+/* The body of every kind but the first is a struct weft_target. */
 enum kind { FRAME, LANDED, RING_OFFER, SLOTS_REPORT };
 
 struct trailer {
@@ -34,32 +35,9 @@ struct trailer {
     uint8_t lap; /* last, so it is the last byte of a ring slot to change */
 };
 
-/* The body of every message but a frame, and the key of a chunk. */
-struct place {
-    uint64_t address;
-    uint32_t key, ticket;
-};
-
-struct chunk_state {
-    struct weft_list place;
-    struct weft_pin *pin;
-    uint32_t ticket;
-};
-_Static_assert(sizeof(struct chunk_state) <= sizeof(struct weft_chunk){0}.path_state, "it fits");
-
 static struct weft_rc_link *rc_link_of(struct weft_link *link)
 {
     return weft_container_of(link, struct weft_rc_link, link);
-}
-
-static struct chunk_state *state_of(struct weft_chunk *chunk)
-{
-    return (struct chunk_state *)(void *)chunk->path_state;
-}
-
-static struct weft_chunk *chunk_at(struct weft_list *place)
-{
-    return weft_container_of(place, struct weft_chunk, path_state);
 }
 
 static size_t wire_bytes(size_t body_bytes)
@@ -70,12 +48,6 @@ static size_t wire_bytes(size_t body_bytes)
 static uint8_t lap_of(uint16_t slot_count)
 {
     return 1 + slot_count / RING_SLOTS % 2;
-}
-
-static void finish_chunk(struct weft_chunk *chunk, weft_status status)
-{
-    weft_pin_release(state_of(chunk)->pin);
-    chunk->done(chunk, status);
 }
 
 _Static_assert((int)WEFT_MOST_INLINE <= (int)RING_SLOT_BYTES, "what is inline fits a slot");
@@ -95,7 +67,6 @@ static struct weft_chunk *retire(struct weft_rc_link *link, uint32_t count)
         adapter->free_buffers[adapter->free_count++] = sent.buffer;
         link->buffers_held--;
     }
-    link->pushes -= sent.chunk != NULL;
     return sent.chunk;
 }
 
@@ -117,11 +88,8 @@ static void stop(struct weft_link *base)
     end_quick_sends(link);
     struct ibv_qp_attr error = {.qp_state = IBV_QPS_ERR};
     weft_verbs.ibv_modify_qp(link->queue_pair, &error, IBV_QP_STATE);
-    while (link->retired != link->posted) {
-        struct weft_chunk *chunk = retire(link, 1);
-        if (chunk)
-            weft_list_append(&link->failed_chunks, &state_of(chunk)->place);
-    }
+    while (link->retired != link->posted)
+        retire(link, 1);
     link->adapter->unsettled = true;
 }
 
@@ -267,8 +235,8 @@ static void commit(struct weft_link *base, void *frame, size_t bytes)
     post(link, &link->request);
 }
 
-static void send_control(struct weft_rc_link *link, char *room, enum kind kind, struct place body,
-                         struct weft_chunk *chunk)
+static void send_control(struct weft_rc_link *link, char *room, enum kind kind,
+                         struct weft_target body, struct weft_chunk *chunk)
 {
     memcpy(room, &body, sizeof body);
     send_message(link, room, sizeof body, kind, chunk);
@@ -286,15 +254,15 @@ static void pay_debts(struct weft_rc_link *link)
     if (!link->owes_ring_offer && !owes_report(link))
         return;
     enum kind kind = link->owes_ring_offer ? RING_OFFER : SLOTS_REPORT;
-    char *room = find_room(link, sizeof(struct place), 1, kind);
+    char *room = find_room(link, sizeof(struct weft_target), 1, kind);
     if (!room) {
         link->adapter->unsettled = true;
         return;
     }
-    struct place ring = {0};
+    struct weft_target ring = {0};
     if (link->owes_ring_offer)
-        ring = (struct place){.address = htole64((uintptr_t)link->slots.start),
-                              .key = htole32(link->slots.registration->rkey)};
+        ring = (struct weft_target){.address = htole64((uintptr_t)link->slots.start),
+                                    .key = htole32(link->slots.registration->rkey)};
     link->owes_ring_offer = false;
     send_control(link, room, kind, ring, NULL);
 }
@@ -302,118 +270,58 @@ static void pay_debts(struct weft_rc_link *link)
 bool weft_rc_link_flush(struct weft_rc_link *link)
 {
     char *room = link->signalled != link->posted
-                     ? find_room(link, sizeof(struct place), 1, SLOTS_REPORT)
+                     ? find_room(link, sizeof(struct weft_target), 1, SLOTS_REPORT)
                      : NULL;
     if (room)
-        send_control(link, room, SLOTS_REPORT, (struct place){0}, NULL);
+        send_control(link, room, SLOTS_REPORT, (struct weft_target){0}, NULL);
     return link->retired == link->posted;
 }
 
 /* Chunks */
 
-/* Whether a like chunk, to or from the same rank, will soon give its pinned memory back. */
-static bool is_worth_waiting(const struct weft_rc_link *waiter, bool expects)
-{
-    const struct weft_fabric *fabric = waiter->adapter->fabric;
-    for (unsigned i = 0; i < fabric->adapter_count; i++) {
-        struct weft_list *links = &fabric->adapters[i]->links;
-        for (struct weft_list *node = links->next; node != links; node = node->next) {
-            const struct weft_rc_link *link = weft_container_of(node, struct weft_rc_link, place);
-            if (link->rank == waiter->rank &&
-                (expects ? !weft_list_is_empty(&link->expected) : link->pushes > 0))
-                return true;
-        }
-    }
-    return false;
-}
-
-static weft_status pin_chunk(struct weft_rc_link *link, struct weft_chunk *chunk, bool expects)
-{
-    weft_status status =
-        weft_pin_acquire(&link->adapter->pins, chunk, expects, &state_of(chunk)->pin);
-    if (status == WEFT_NO_MEMORY && is_worth_waiting(link, expects))
-        return WEFT_AGAIN;
-    if (status == WEFT_NO_MEMORY)
-        weft_warn_of_pin_limit();
-    return status == WEFT_OK ? WEFT_OK : WEFT_NO_MEMORY;
-}
-
 static weft_status expect(struct weft_link *base, struct weft_chunk *chunk)
 {
     struct weft_rc_link *link = rc_link_of(base);
-    struct chunk_state *state = state_of(chunk);
     if (link->state != WEFT_LINK_UP)
         return WEFT_AGAIN;
-    weft_status status = pin_chunk(link, chunk, true);
-    if (status != WEFT_OK)
-        return status;
-    state->ticket = ++link->last_ticket;
-    weft_list_append(&link->expected, &state->place);
-    struct place key = {.address = htole64((uintptr_t)chunk->memory),
-                        .key = htole32(state->pin->remote_key),
-                        .ticket = state->ticket};
-    memcpy(chunk->key.bytes, &key, sizeof key);
-    return WEFT_OK;
-}
-
-static void withdraw(struct weft_link *link, struct weft_chunk *chunk)
-{
-    (void)link;
-    weft_list_remove(&state_of(chunk)->place);
-    weft_pin_release(state_of(chunk)->pin);
+    return weft_chunk_expect(link->call, &link->adapter->pins, chunk);
 }
 
 static weft_status push(struct weft_link *base, struct weft_chunk *chunk)
 {
     struct weft_rc_link *link = rc_link_of(base);
-    char *room = find_room(link, sizeof(struct place), 2, LANDED);
-    weft_status status = room ? pin_chunk(link, chunk, false) : WEFT_AGAIN;
+    struct weft_target to;
+    struct ibv_sge piece = {.addr = (uintptr_t)chunk->memory, .length = (uint32_t)chunk->bytes};
+    char *room = find_room(link, sizeof to, 2, LANDED);
+    weft_status status =
+        room ? weft_chunk_push(link->call, &link->adapter->pins, chunk, &piece.lkey, &to)
+             : WEFT_AGAIN;
     if (status != WEFT_OK)
         return status;
-    struct place target;
-    memcpy(&target, chunk->key.bytes, sizeof target);
-    struct ibv_sge piece = {.addr = (uintptr_t)chunk->memory,
-                            .length = (uint32_t)chunk->bytes,
-                            .lkey = state_of(chunk)->pin->local_key};
     struct ibv_send_wr write = {
         .wr_id = id_of(link, 0, IS_SEND),
         .sg_list = &piece,
         .num_sge = 1,
         .opcode = IBV_WR_RDMA_WRITE,
-        .wr.rdma = {.remote_addr = le64toh(target.address), .rkey = le32toh(target.key)}};
+        .wr.rdma = {.remote_addr = le64toh(to.address), .rkey = le32toh(to.key)}};
     link->adapter->spare_requests--;
     post(link, &write);
-    if (link->state != WEFT_LINK_UP) {
-        weft_list_append(&link->failed_chunks, &state_of(chunk)->place);
-        return WEFT_OK;
-    }
-    link->pushes++;
-    send_control(link, room, LANDED, target, chunk);
+    if (link->state == WEFT_LINK_UP)
+        send_control(link, room, LANDED, to, chunk);
     return WEFT_OK;
 }
 
 /* Receiving */
 
-static void chunk_landed(struct weft_rc_link *link, uint32_t ticket)
-{
-    for (struct weft_list *node = link->expected.next; node != &link->expected; node = node->next)
-        if (state_of(chunk_at(node))->ticket == ticket) {
-            weft_list_remove(node);
-            finish_chunk(chunk_at(node), WEFT_OK);
-            return;
-        }
-    fail_for_garbage(link);
-}
-
 NEVER_INLINE void control_arrived(struct weft_rc_link *link, enum kind kind, const char *body)
 {
-    struct place place;
-    memcpy(&place, body, sizeof place);
-    if (kind == LANDED) {
-        chunk_landed(link, place.ticket);
+    struct weft_target target;
+    memcpy(&target, body, sizeof target);
+    if (kind == LANDED && !weft_chunk_landed(link->call, target.ticket)) {
+        fail_for_garbage(link);
     } else if (kind == RING_OFFER && link->adapter->receives) {
-        link->peer_ring = le64toh(place.address);
-        link->request.wr.rdma.rkey = le32toh(place.key);
+        link->peer_ring = le64toh(target.address);
+        link->request.wr.rdma.rkey = le32toh(target.key);
         link->window = RING_SLOTS;
     }
 }
@@ -465,22 +373,14 @@ __attribute__((cold)) static void consider_ring(struct weft_rc_link *link)
     link->owes_ring_offer = adapter->unsettled = true;
 }
 
-static struct trailer trailer_of(const char *body, size_t length)
-{
-    struct trailer trailer;
-    memcpy(&trailer, body + length - sizeof trailer, sizeof trailer);
-    return trailer;
-}
-
 NEVER_INLINE void message_arrived(struct weft_rc_link *link, const char *body, size_t length)
 {
     weft_rc_link_up(link);
-    if (length < sizeof(struct trailer) ||
-        wire_bytes(le16toh(trailer_of(body, length).bytes)) != length) {
+    struct trailer trailer = {0};
+    if (length >= sizeof trailer)
+        memcpy(&trailer, body + length - sizeof trailer, sizeof trailer);
+    if (wire_bytes(le16toh(trailer.bytes)) != length)
         fail_for_garbage(link);
-        return;
-    }
-    struct trailer trailer = trailer_of(body, length);
     /* The completion has made all earlier writes to the ring visible. */
     while (link->state == WEFT_LINK_UP && le16toh(trailer.sequence) != link->next_in)
         if (!link->slots.start || !link->adapter->receives || !read_ring(link))
@@ -525,7 +425,7 @@ static void sends_completed(struct weft_rc_link *link, uint32_t last)
         return;
     struct weft_chunk *chunk = retire(link, (last - link->retired) & (UINT32_MAX >> ID_SHIFT));
     if (chunk)
-        finish_chunk(chunk, WEFT_OK);
+        weft_chunk_finish(chunk, WEFT_OK);
 }
 
 static struct weft_rc_link *link_of(const struct weft_adapter *adapter, uint32_t number)
@@ -576,17 +476,6 @@ ALWAYS_INLINE bool took_quickly(struct weft_adapter *adapter, const struct ibv_w
     return true;
 }
 
-static bool fail_chunks(struct weft_list *chunks)
-{
-    bool any = !weft_list_is_empty(chunks);
-    while (!weft_list_is_empty(chunks)) {
-        struct weft_list *first = chunks->next;
-        weft_list_remove(first);
-        finish_chunk(chunk_at(first), WEFT_FAILED);
-    }
-    return any;
-}
-
 static bool report_stop(struct weft_rc_link *link)
 {
     bool failed = link->failure;
@@ -596,8 +485,7 @@ static bool report_stop(struct weft_rc_link *link)
         link->failure = NULL;
         weft_link_down(&link->link);
     }
-    failed |= fail_chunks(&link->failed_chunks);
-    return fail_chunks(&link->expected) || failed;
+    return weft_chunks_fail(link->call) || failed;
 }
 
 /* Does what could not be done where it came up. */
@@ -644,7 +532,7 @@ static const struct weft_link_ops link_ops = {.reserve = reserve,
                                               .commit = commit,
                                               .expect = expect,
                                               .push = push,
-                                              .withdraw = withdraw,
+                                              .withdraw = weft_chunk_withdraw,
                                               .stop = stop};
 
 /* No query tells how much an adapter sends inline, so ask for less until it agrees. */
@@ -699,30 +587,26 @@ static size_t least_of(uint32_t one, uint32_t other)
     return weft_min(le32toh(one), le32toh(other));
 }
 
-weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_port *port, int rank,
-                              const struct weft_port_address *peer, weft_queue_pair_maker *make)
+weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_call *call,
+                              weft_queue_pair_maker *make)
 {
     static uint32_t links_made;
+    struct weft_port *port = weft_port_of(call);
     struct weft_adapter *adapter = port->adapter;
-    const struct weft_port_address *own = &port->address;
+    const struct weft_port_address *own = &port->address, *peer = call->address;
     size_t max_frame = least_of(own->max_frame, peer->max_frame) - sizeof(struct trailer);
     link->link = (struct weft_link){
         .ops = &link_ops,
         .max_frame = max_frame,
         .max_chunk = weft_min(least_of(own->max_message, peer->max_message), WEFT_PIN_CHUNK_BYTES),
         .eager_limit = 16384,
-        .path = adapter->fabric->path,
-        .rail = &port->rail,
         .megabits = (uint32_t)least_of(own->megabits, peer->megabits),
         .distant = port->distance > adapter->fabric->ports[0].distance};
     link->adapter = adapter;
-    link->port = port;
-    link->rank = rank;
+    link->call = call;
     link->piece = (struct ibv_sge){.lkey = adapter->pool_key};
     link->request = (struct ibv_send_wr){.sg_list = &link->piece, .num_sge = 1};
     link->serial = (uint64_t)++links_made << 32;
-    weft_list_init(&link->expected);
-    weft_list_init(&link->failed_chunks);
 
     weft_status status = make_queue_pair(link, make);
     if (status != WEFT_OK) {
@@ -741,8 +625,7 @@ void weft_rc_link_up(struct weft_rc_link *link)
     if (link->state != WEFT_LINK_CONNECTING)
         return;
     link->state = WEFT_LINK_UP;
-    link->was_up = true;
-    weft_link_up(&link->link, link->rank);
+    weft_call_up(link->call, &link->link);
 }
 
 void weft_rc_link_close(struct weft_rc_link *link)

@@ -2,6 +2,8 @@
 #ifndef WEFT_VERBS_LINK_H
 #define WEFT_VERBS_LINK_H
 
+#include "runtime/memory.h"
+#include "transports/engine/contact.h"
 #include "transports/verbs/adapter.h"
 #include "transports/verbs/port.h"
 
@@ -36,14 +38,11 @@ struct weft_rc_link {
     uint16_t next_in, slots_read, slots_reported, small_arrivals;
     uint64_t peer_ring; /* 0 if there is none */
     struct weft_region slots;
-    bool owes_ring_offer, was_up;
+    bool owes_ring_offer;
 
-    struct weft_list expected, failed_chunks;
-    uint32_t pushes, last_ticket;
     char *failure; /* that the engine has yet to hear of */
 
-    struct weft_port *port;
-    int rank;
+    struct weft_call *call;
     struct weft_list place;
     struct weft_rc_link *next_in_bucket;
 
@@ -54,13 +53,18 @@ struct weft_rc_link {
     } sent[WEFT_SEND_DEPTH];
 };
 
+static inline struct weft_port *weft_port_of(const struct weft_call *call)
+{
+    return weft_container_of(call->rail, struct weft_port, rail);
+}
+
 /* Makes a link's queue pair, as ibv_create_qp does. */
 typedef struct ibv_qp *weft_queue_pair_maker(struct weft_rc_link *link,
                                              struct ibv_qp_init_attr *attributes);
 
 /* Readies a zeroed link to receive. It comes up with its first message, or by weft_rc_link_up. */
-weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_port *port, int rank,
-                              const struct weft_port_address *peer, weft_queue_pair_maker *make);
+weft_status weft_rc_link_open(struct weft_rc_link *link, struct weft_call *call,
+                              weft_queue_pair_maker *make);
 
 /* Both ends can receive. Does nothing unless the link is still connecting. */
 void weft_rc_link_up(struct weft_rc_link *link);

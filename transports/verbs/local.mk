@@ -8,7 +8,6 @@ libcore_la_SOURCES += transports/verbs/adapter.c transports/verbs/adapter.h \
     transports/verbs/fabric.c transports/verbs/fabric.h \
     transports/verbs/library.c transports/verbs/library.h \
     transports/verbs/link.c transports/verbs/link.h \
-    transports/verbs/pairing.c transports/verbs/pairing.h \
     transports/verbs/port.c transports/verbs/port.h \
     transports/verbs/verbs.c
 endif

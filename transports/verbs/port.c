@@ -2,66 +2,14 @@
 
 #include "runtime/memory.h"
 #include "runtime/settings.h"
+#include "transports/engine/sysfs.h"
 
-#include <arpa/inet.h>
 #include <endian.h>
-#include <errno.h>
-#include <ifaddrs.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DEFAULT_PARTITION = 0x7fff };
-
-static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
-
-bool weft_gid_is_ipv4(const uint8_t gid[16])
-{
-    return memcmp(gid, ipv4_prefix, sizeof ipv4_prefix) == 0;
-}
-
-bool weft_gid_is_link_local(const uint8_t gid[16])
-{
-    return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80;
-}
-
-bool weft_ip_as_gid(const struct sockaddr *ip, uint8_t gid[16])
-{
-    if (!ip || (ip->sa_family != AF_INET && ip->sa_family != AF_INET6))
-        return false;
-    if (ip->sa_family == AF_INET6) {
-        memcpy(gid, &((const struct sockaddr_in6 *)(const void *)ip)->sin6_addr, 16);
-        return true;
-    }
-    memcpy(gid, ipv4_prefix, sizeof ipv4_prefix);
-    memcpy(gid + sizeof ipv4_prefix, &((const struct sockaddr_in *)(const void *)ip)->sin_addr, 4);
-    return true;
-}
-
-uint8_t weft_netmask_bits(const struct sockaddr *netmask)
-{
-    uint8_t mask[16];
-    if (!weft_ip_as_gid(netmask, mask))
-        return 128;
-    size_t first = netmask->sa_family == AF_INET ? sizeof ipv4_prefix : 0, bits = 8 * first;
-    for (size_t i = first; i < sizeof mask; i++)
-        bits += (size_t)__builtin_popcount(mask[i]);
-    return (uint8_t)bits;
-}
-
-static uint8_t subnet_bits_of(const uint8_t gid[16])
-{
-    uint8_t bits = weft_gid_is_ipv4(gid) ? 96 + 24 : 64, address[16];
-    struct ifaddrs *all;
-    if (getifaddrs(&all))
-        return bits;
-    for (struct ifaddrs *each = all; each; each = each->ifa_next)
-        if (weft_ip_as_gid(each->ifa_addr, address) && memcmp(address, gid, 16) == 0)
-            bits = weft_netmask_bits(each->ifa_netmask);
-    freeifaddrs(all);
-    return bits;
-}
+enum { FULL_MEMBER = 0x8000, DEFAULT_PARTITION = 0x7fff }; /* in a partition key */
 
 void weft_port_refuse(struct weft_port *port, enum weft_port_trouble trouble, const char *format,
                       ...)
@@ -78,16 +26,12 @@ void weft_port_describe(struct weft_port *port)
 {
     static const char *const kinds[] = {"InfiniBand", "RoCE v1", "RoCE v2", "iWARP"};
     const struct weft_port_address *own = &port->address;
-    char address[INET6_ADDRSTRLEN], details[48] = "";
-    if (weft_gid_is_ipv4(own->address))
-        inet_ntop(AF_INET, own->address + sizeof ipv4_prefix, address, sizeof address);
-    else
-        inet_ntop(AF_INET6, own->address, address, sizeof address);
+    char details[48] = "";
     if (own->kind == WEFT_INFINIBAND)
         (void)snprintf(details, sizeof details, ", LID %u, partition %#x", le16toh(own->lid),
                        le16toh(own->pkey));
     (void)snprintf(port->rail.note, sizeof port->rail.note, "%s, %s%s, MTU %u", kinds[own->kind],
-                   address, details, 128U << own->mtu);
+                   weft_ip_text(own->address), details, 128U << own->mtu);
 }
 
 /* What is left after the line code, which the slowest three lane rates spend a fifth on. */
@@ -104,38 +48,25 @@ static uint32_t megabits_of(const struct ibv_port_attr *attributes)
                                                                           : megabits;
 }
 
-/* The number at `index` in a file of sysfs, or -1. */
-static int read_number(char *path, int index)
-{
-    char line[1024], *next = line;
-    long number = -1;
-    FILE *file = fopen(path, "re");
-    free(path);
-    if (!file)
-        return -1;
-    for (bool read = fgets(line, sizeof line, file); read && index >= 0; index--)
-        number = strtol(next, &next, 10);
-    (void)fclose(file);
-    return (int)number;
-}
-
 static void locate(struct weft_port *port)
 {
-    int node =
-        read_number(weft_format("%s/device/numa_node", port->context->device->ibdev_path), 0);
+    int node = atoi(weft_sysfs_line("%s/device/numa_node", port->context->device->ibdev_path));
     unsigned own_node;
     port->rail.numa_node = node;
     if (node < 0 || getcpu(NULL, &own_node) || own_node == (unsigned)node)
         return;
-    int distance =
-        read_number(weft_format("/sys/devices/system/node/node%u/distance", own_node), node);
-    port->distance = distance > 0 ? distance : 1;
+    char *distances = (char *)weft_sysfs_line("/sys/devices/system/node/node%u/distance", own_node);
+    for (int i = 0; i <= node; i++)
+        port->distance = (int)strtol(distances, &distances, 10);
+    port->distance = port->distance > 0 ? port->distance : 1;
 }
 
 /* Routable kinds first, and of those the one that every node is likeliest to have. */
 static int merit_of_gid(const struct ibv_gid_entry *entry)
 {
-    int family = weft_gid_is_ipv4(entry->gid.raw) ? 3 : 2 - weft_gid_is_link_local(entry->gid.raw);
+    struct in6_addr ip;
+    memcpy(&ip, &entry->gid, sizeof ip);
+    int family = IN6_IS_ADDR_V4MAPPED(&ip) ? 3 : 2 - IN6_IS_ADDR_LINKLOCAL(&ip);
     if (entry->gid_type == IBV_GID_TYPE_IB)
         return 1;
     return entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 3 + family : family;
@@ -154,7 +85,7 @@ static void choose_gid(struct weft_port *port, int table_length)
             continue;
         best = merit_of_gid(&entry);
         port->gid_index = (uint8_t)index;
-        memcpy(port->address.address, entry.gid.raw, 16);
+        memcpy(&port->address.address, &entry.gid, sizeof entry.gid);
         if (entry.gid_type == IBV_GID_TYPE_IB)
             break;
         port->address.kind = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? WEFT_ROCE_V2 : WEFT_ROCE_V1;
@@ -168,15 +99,14 @@ static void choose_gid(struct weft_port *port, int table_length)
 
 static void choose_partition(struct weft_port *port, int table_length)
 {
-    long wanted = weft_setting_number(WEFT_SETTING_IB_PKEY, 0) & ~WEFT_FULL_MEMBER;
+    long wanted = weft_setting_number(WEFT_SETTING_IB_PKEY, 0) & ~FULL_MEMBER;
     int best = 0;
     for (int index = 0; index < table_length && best < 4; index++) {
         __be16 entry;
         if (weft_verbs.ibv_query_pkey(port->context, port->number, index, &entry))
             continue;
-        uint16_t pkey = be16toh(entry), partition = pkey & ~WEFT_FULL_MEMBER;
-        int merit =
-            1 + (pkey & WEFT_FULL_MEMBER ? 2 : 0) + (wanted || partition == DEFAULT_PARTITION);
+        uint16_t pkey = be16toh(entry), partition = pkey & ~FULL_MEMBER;
+        int merit = 1 + (pkey & FULL_MEMBER ? 2 : 0) + (wanted || partition == DEFAULT_PARTITION);
         if (!partition || (wanted && partition != wanted) || merit <= best)
             continue;
         best = merit;
@@ -196,7 +126,7 @@ static void choose_address(struct weft_port *port, const struct ibv_port_attr *a
     *address = (struct weft_port_address){.megabits = htole32(port->rail.megabits),
                                           .max_message = htole32(attributes->max_msg_sz),
                                           .lid = htole16(attributes->lid),
-                                          .pkey = htole16(WEFT_FULL_MEMBER | DEFAULT_PARTITION),
+                                          .pkey = htole16(FULL_MEMBER | DEFAULT_PARTITION),
                                           .mtu = (uint8_t)attributes->active_mtu,
                                           .subnet_bits = 64,
                                           .needs_route_header =
@@ -209,7 +139,7 @@ static void choose_address(struct weft_port *port, const struct ibv_port_attr *a
     }
     choose_gid(port, attributes->gid_tbl_len);
     if (attributes->link_layer == IBV_LINK_LAYER_ETHERNET)
-        address->subnet_bits = subnet_bits_of(address->address);
+        address->subnet_bits = weft_subnet_bits(address->address);
     else
         choose_partition(port, attributes->pkey_tbl_len);
 }
@@ -258,6 +188,21 @@ struct ibv_ah_attr weft_port_route(const struct weft_port *port,
                                 .is_global =
                                     port->address.needs_route_header || peer->needs_route_header,
                                 .grh = {.sgid_index = port->gid_index, .hop_limit = 64}};
-    memcpy(route.grh.dgid.raw, peer->address, 16);
+    memcpy(&route.grh.dgid, &peer->address, sizeof route.grh.dgid);
     return route;
+}
+
+bool weft_ports_match(const struct weft_port_address *a, const struct weft_port_address *b,
+                      bool routed)
+{
+    unsigned one = le16toh(a->pkey), other = le16toh(b->pkey);
+    if (!a->service || !b->service || a->kind != b->kind ||
+        (one ^ other) & ~(unsigned)FULL_MEMBER || !((one | other) & FULL_MEMBER) ||
+        IN6_IS_ADDR_V4MAPPED(&a->address) != IN6_IS_ADDR_V4MAPPED(&b->address))
+        return false;
+    if (routed)
+        return a->kind >= WEFT_ROCE_V2 && !IN6_IS_ADDR_LINKLOCAL(&a->address) &&
+               !IN6_IS_ADDR_LINKLOCAL(&b->address);
+    return weft_share_subnet(a->address, b->address,
+                             (unsigned)weft_min(a->subnet_bits, b->subnet_bits));
 }

@@ -2,12 +2,9 @@
 #ifndef WEFT_VERBS_PORT_H
 #define WEFT_VERBS_PORT_H
 
+#include "transports/engine/ip.h"
 #include "transports/engine/path.h"
 #include "transports/verbs/library.h"
-
-#include <sys/socket.h>
-
-enum { WEFT_FULL_MEMBER = 0x8000 }; /* in a partition key */
 
 /* Why a port is not usable. A faulty one is mentioned; an idle one only if there is no other. */
 enum weft_port_trouble { WEFT_PORT_UNWANTED, WEFT_PORT_IDLE, WEFT_PORT_FAULTY };
@@ -17,8 +14,8 @@ enum weft_port_kind { WEFT_INFINIBAND, WEFT_ROCE_V1, WEFT_ROCE_V2, WEFT_IWARP };
 /* A port as its rank publishes it. Numbers are little-endian. */
 struct weft_port_address {
     char name[28];
-    uint8_t address[16]; /* a GID; for the connection manager an IP address, as in a RoCE GID */
-    uint32_t service;    /* where requests to connect go: a queue pair, or an IP port */
+    struct in6_addr address; /* a GID; for the connection manager an IP address */
+    uint32_t service;        /* where requests to connect go: a queue pair, or an IP port */
     uint32_t megabits, max_message, max_frame;
     uint16_t lid, pkey;
     uint8_t kind, mtu;
@@ -52,11 +49,9 @@ void weft_port_refuse(struct weft_port *port, enum weft_port_trouble trouble, co
 struct ibv_ah_attr weft_port_route(const struct weft_port *port,
                                    const struct weft_port_address *peer);
 
-/* An IP address, or a netmask, as in a RoCE GID; false if it is neither IPv4 nor IPv6. */
-bool weft_ip_as_gid(const struct sockaddr *ip, uint8_t gid[16]);
-bool weft_gid_is_ipv4(const uint8_t gid[16]);
-bool weft_gid_is_link_local(const uint8_t gid[16]);
-uint8_t weft_netmask_bits(const struct sockaddr *netmask);
+/* Whether two ports might reach each other: on one subnet, or else through routers. */
+bool weft_ports_match(const struct weft_port_address *a, const struct weft_port_address *b,
+                      bool routed);
 
 /* Sets the note of a usable port from its address. */
 void weft_port_describe(struct weft_port *port);
