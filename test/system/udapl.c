@@ -96,6 +96,8 @@ TEST(udapl, two_nodes)
          "export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail1\n"
          "LD_LIBRARY_PATH=$TEST_BIN/awkward_dat step awkward " TWO_NODES
          " -n 4 -ppn 2 fabric_check late\n"
+         "export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail0,ofa-v2-cma-rail1\n"
+         "LD_LIBRARY_PATH=$TEST_BIN/awkward_dat step closing " TWO_NODES " fabric_check pairs 8\n"
          "export WEFT_DAT_PROVIDERS=node1:ofa-v2-scm-rail0,ofa-v2-cma-rail0,ofa-v2-scm-rail0\n"
          "step named " TWO_NODES " env LD_DEBUG=files LD_DEBUG_OUTPUT=loaded fabric_check remap\n"
          "unset WEFT_DAT_PROVIDERS; export DAT_OVERRIDE=$PWD/site.conf\n"
@@ -109,6 +111,7 @@ TEST(udapl, two_nodes)
     CHECK_STR(outcome.out, "late ok on 4 ranks\n");
     CHECK_STR(outcome.err, "");
     CHECK_CONTAINS(run_ok(5, "cat dat.log").out, "listening on");
+    CHECK_STR(passed("closing").err, "");
     CHECK_STR(passed("named").out, "remap ok on 2 ranks\n");
     const char *loaded = run_ok(5, "grep -h 'libdaplo.*link map' loaded.*").out;
     CHECK_CONTAINS(loaded, "generating");
@@ -195,6 +198,39 @@ FULL_TEST(udapl, a_rail_fails_under_traffic)
     struct outcome outcome = passed("cut");
     CHECK_STR(outcome.out, "until-cut ok on 2 ranks\n");
     CHECK_EQ(count_of(outcome.err, "a rail has failed"), 1);
+}
+
+/* As test/chaos does on the other paths: each seed picks the traffic, the node and the moment. */
+FULL_TEST(udapl, chaos_and_a_deadlock)
+{
+    write_file("faults", "sleep 0.$((RANDOM = $1, RANDOM % 10)); node=node$(($1 % 2))\n"
+                         "signal() { ssh $node \"kill -$1 \\$(pgrep -x traffic)\"; }\n"
+                         "stop() { signal STOP && sleep 2 && signal CONT; }\n"
+                         "kill_rank() { signal KILL; }\n"
+                         "cut() { /usr/sbin/tc qdisc add dev rail1 root netem loss 100%; }\n"
+                         "for fault in \"${@:2}\"; do $fault || exit; done\n");
+    boot(900, "-n 2",
+         "chaos() { step $1 " TWO_NODES " traffic $2 1 \"bash faults ${*:2}\"; }\n"
+         "export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail0,ofa-v2-cma-rail1\n"
+         "step deadlock " TWO_NODES " stuck tag\n"
+         "chaos stopped 1 stop; chaos killed 3 stop kill_rank\n"
+         "export WEFT_DAT_PROVIDERS=ofa-v2-scm-rail0,ofa-v2-scm-rail1\n"
+         "DAPL_ACK_RETRY=6 DAPL_ACK_TIMER=16 chaos cut 4 stop cut\n"
+         "step left bash -c '! pgrep -r R,S,D,T -x traffic && ! ssh node1 pgrep -r R,S,D,T -x "
+         "traffic'");
+    struct outcome outcome = outcome_of("deadlock");
+    CHECK_EQ(outcome.status, 1);
+    CHECK_CONTAINS(outcome.err, "mpirun: deadlock");
+    CHECK_CONTAINS(outcome.err, "unreceived message from rank 1 with tag 8");
+    CHECK_STR(passed("stopped").out, "all messages were right\n");
+    CHECK_STR(passed("stopped").err, "");
+    outcome = outcome_of("killed");
+    CHECK(outcome.status != 0);
+    CHECK_LACKS(outcome.out, "WRONG");
+    CHECK_CONTAINS(outcome.err, "rank 1 on node1 was killed by signal 9");
+    CHECK_STR(passed("cut").out, "all messages were right\n");
+    CHECK_EQ(count_of(passed("cut").err, "a rail has failed"), 1);
+    passed("left");
 }
 
 FULL_TEST(udapl, little_locked_memory)
