@@ -52,8 +52,7 @@ struct weft_call {
     struct weft_message usual_messages[WEFT_USUAL_MESSAGES];
 };
 
-/* Memory for passing use, aligned for any type. Some is kept, to spare the next user page faults.
- */
+/* Memory for passing use, aligned for any type. */
 void *weft_scratch_take(size_t bytes);
 void weft_scratch_return(void *memory);
 

@@ -27,6 +27,11 @@ void *weft_alloc_zeroed(size_t count, size_t each)
     return require(calloc(weft_max(count, 1), weft_max(each, 1)), count * each);
 }
 
+void *weft_alloc_aligned(size_t alignment, size_t bytes)
+{
+    return require(aligned_alloc(alignment, weft_round_up(bytes, alignment)), bytes);
+}
+
 void *weft_realloc(void *old, size_t count, size_t each)
 {
     return require(reallocarray(old, weft_max(count, 1), weft_max(each, 1)), count * each);

@@ -15,6 +15,7 @@
 /* These are released with free, and never return NULL. */
 __attribute__((malloc, returns_nonnull)) void *weft_alloc(size_t bytes);
 __attribute__((malloc, returns_nonnull)) void *weft_alloc_zeroed(size_t count, size_t each);
+__attribute__((malloc, returns_nonnull)) void *weft_alloc_aligned(size_t alignment, size_t bytes);
 __attribute__((returns_nonnull)) void *weft_realloc(void *old, size_t count, size_t each);
 __attribute__((returns_nonnull)) WEFT_PRINTF(1) char *weft_format(const char *format, ...);
 __attribute__((returns_nonnull, format(printf, 1, 0))) char *weft_format_list(const char *format,
