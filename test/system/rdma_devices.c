@@ -149,23 +149,22 @@ FULL_TEST(rdma_devices, faults_on_siw)
     check_cut("cut", "rdmacm on siw1:1");
 }
 
-/* Two ranks a node, with shared memory off unless it is named. */
+/* Two ranks a node, with shared memory off unless it is named; and every program on one pair. */
 static void run_suites(int nodes, const char *driver, const char *path)
 {
     need_imb_and_osu();
     const char *launcher = test_format("mpirun -H 'node[0-%d]' -ppn 2", nodes - 1);
-    const char *pairs = "step pairs $benchmarks osu_latency osu_bibw -- " PAIR;
+    const char *pairs = "step pairs $benchmarks -- " PAIR;
     /* Only the current folder is common to all guests, and IMB's ranks read a temporary file. */
     boot(3000, test_format("-n %d -d %s", nodes, driver),
          test_format("export WEFT_TRANSPORTS=%s\n"
                      "benchmarks=\"env TMPDIR=$PWD $TEST_SOURCE/test/run-benchmarks --short\"\n"
-                     "step benchmarks $benchmarks IMB-MPI1 osu_mbw_mr osu_allreduce osu_alltoall "
-                     "-- %s\n"
+                     "step benchmarks $benchmarks IMB-MPI1 'osu_[!in]*' -- %s\n"
                      "step conformance %s $TEST_BIN/conformance --light\n%s",
                      path, launcher, launcher, nodes == 2 ? pairs : ""));
     CHECK_CONTAINS(passed("conformance").out, CONFORMS);
     CHECK_LACKS(passed("conformance").err, "a rail");
-    CHECK_CONTAINS(passed("benchmarks").out, "4 programs ran on Weft");
+    CHECK_CONTAINS(passed("benchmarks").out, "ok osu_allreduce");
     if (nodes == 2)
         passed("pairs");
 }

@@ -175,7 +175,7 @@ FULL_TEST(udapl, benchmarks_for_two_ranks)
 {
     boot(1800, "-n 2",
          test_format("export WEFT_DAT_PROVIDERS=ofa-v2-cma-rail0,ofa-v2-cma-rail1\n"
-                     "step pair %s pt2pt one-sided -- " TWO_NODES,
+                     "step pair %s -- " TWO_NODES,
                      benchmarks()));
     passed("pair");
 }
