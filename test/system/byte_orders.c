@@ -15,7 +15,7 @@ static struct outcome mixed(const char *job)
     return run(120, "$TEST_SOURCE/test/test-cluster mpirun %s", job);
 }
 
-FULL_TEST(byte_orders, agree_on_one_host)
+TEST(byte_orders, agree_on_one_host)
 {
     CHECK_STR(mixed("-n 2 byte_orders : -n 2 " BIG "byte_orders").out,
               "2 of 4 ranks are big-endian, and all agree\n");

@@ -26,14 +26,14 @@ TEST(install, cmake_finds_it)
     check_build("cmake .; cmake --build .");
 }
 
-FULL_TEST(install, meson_finds_it)
+TEST(install, meson_finds_it)
 {
     write_file("meson.build", "project('ring', 'c')\n"
                               "executable('ring', 'ring.c', dependencies: dependency('mpi'))\n");
     check_build("meson setup build; ninja -C build; cp build/ring .");
 }
 
-FULL_TEST(install, autoconf_finds_it)
+TEST(install, autoconf_finds_it)
 {
     write_file("configure.ac",
                "AC_INIT([ring], [1])\nAC_PROG_CC\nAX_MPI([], [AC_MSG_ERROR([no MPI])])\n"
@@ -73,7 +73,7 @@ TEST(install, man_pages_and_completion_know_every_option)
     CHECK_STR(result.err, "");
 }
 
-FULL_TEST(install, ranks_run_under_gdb_and_valgrind)
+TEST(install, ranks_run_under_gdb_and_valgrind)
 {
     if (run(20, "ldd $TEST_PREFIX/lib/libmpi.so | grep 'san\\.so'").status == 0)
         SKIP("a sanitized library runs under neither");
@@ -87,7 +87,7 @@ FULL_TEST(install, ranks_run_under_gdb_and_valgrind)
     CHECK_STR(result.err, "");
 }
 
-FULL_TEST(install, weft_is_silent_under_valgrind)
+TEST(install, weft_is_silent_under_valgrind)
 {
     static const char *const paths[] = {"shm", "tcp"};
     for (int i = 0; i < 2; i++)
@@ -116,7 +116,7 @@ TEST(install, a_profiler_sees_each_call_once_and_no_other)
               "");
 }
 
-FULL_TEST(install, configure_insists_on_what_is_asked_for)
+TEST(install, configure_insists_on_what_is_asked_for)
 {
     write_file("psm2.h", "#error absent\n");
     struct outcome result = run(120, "$TEST_SOURCE/configure --with-psm2 CPPFLAGS=-I$PWD");

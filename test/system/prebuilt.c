@@ -12,14 +12,14 @@ static void run_all(const char *place, const char *launcher)
     CHECK_EQ(count_of(run_ok(1800, "%s " APPLICATIONS " -- %s", place, launcher).out, " ok\n"), 10);
 }
 
-FULL_TEST(prebuilt, netpipe_and_scalapack)
+TEST(prebuilt, netpipe_and_scalapack)
 {
     NEED(run(10, "command -v apt-get").status == 0, "apt-get, for Debian's programs");
     CHECK_STR(run_ok(300, APPLICATIONS " netpipe scalapack -- mpirun -n 2").out,
               "netpipe ok\nscalapack ok\n");
 }
 
-FULL_TEST(prebuilt, all_on_one_node)
+TEST(prebuilt, all_on_one_node)
 {
     run_all("", "mpirun -n 2");
     run_all("", "mpirun -n 4");

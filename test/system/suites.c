@@ -125,7 +125,7 @@ FULL_TEST(suites, all_on_two_to_four_nodes_by_srun)
         run_everything(cluster(nodes, true), by_srun(nodes, nodes == 3 ? "pmi2" : "pmix"));
 }
 
-FULL_TEST(suites, on_aarch64)
+TEST(suites, on_aarch64)
 {
     NEED(run(10, "command -v qemu-aarch64 aarch64-linux-gnu-gcc").status == 0,
          "qemu-user and gcc-aarch64-linux-gnu");
