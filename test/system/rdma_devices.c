@@ -149,39 +149,57 @@ FULL_TEST(rdma_devices, faults_on_siw)
     check_cut("cut", "rdmacm on siw1:1");
 }
 
-/* Two ranks a node, with shared memory off unless it is named; and every program on one pair. */
-static void run_suites(int nodes, const char *driver, const char *path)
+/* Under emulation each program takes many seconds to start, so not every job runs them all. */
+#define BLOCKING "IMB-MPI1 'osu_[!in]*'"
+#define SAMPLE "IMB-MPI1 osu_mbw_mr osu_allreduce osu_alltoall"
+
+/* Only the current folder is common to all guests, and IMB's ranks read a temporary file. */
+#define BENCHMARKS "step benchmarks env TMPDIR=$PWD $TEST_SOURCE/test/run-benchmarks --short "
+
+/* Two ranks a node, with shared memory off unless it is named. */
+static void run_suites(int nodes, const char *driver, const char *path, const char *programs)
 {
     need_imb_and_osu();
-    const char *launcher = test_format("mpirun -H 'node[0-%d]' -ppn 2", nodes - 1);
-    const char *pairs = "step pairs $benchmarks -- " PAIR;
-    /* Only the current folder is common to all guests, and IMB's ranks read a temporary file. */
+    const char *launcher =
+        test_format("mpirun --transports %s -H 'node[0-%d]' -ppn 2", path, nodes - 1);
     boot(3000, test_format("-n %d -d %s", nodes, driver),
-         test_format("export WEFT_TRANSPORTS=%s\n"
-                     "benchmarks=\"env TMPDIR=$PWD $TEST_SOURCE/test/run-benchmarks --short\"\n"
-                     "step benchmarks $benchmarks IMB-MPI1 'osu_[!in]*' -- %s\n"
-                     "step conformance %s $TEST_BIN/conformance --light\n%s",
-                     path, launcher, launcher, nodes == 2 ? pairs : ""));
+         test_format(BENCHMARKS "%s -- %s\nstep conformance %s $TEST_BIN/conformance --light",
+                     programs, launcher, launcher));
     CHECK_CONTAINS(passed("conformance").out, CONFORMS);
     CHECK_LACKS(passed("conformance").err, "a rail");
     CHECK_CONTAINS(passed("benchmarks").out, "ok osu_allreduce");
-    if (nodes == 2)
-        passed("pairs");
 }
 
-#define SUITES(name, nodes, driver, path)                                                          \
+#define SUITES(name, nodes, driver, path, programs)                                                \
     FULL_TEST(rdma_suites, name##_on_##nodes##_nodes)                                              \
     {                                                                                              \
-        run_suites(nodes, driver, path);                                                           \
+        run_suites(nodes, driver, path, programs);                                                 \
     }
 
-SUITES(verbs, 2, "rxe", "verbs")
-SUITES(verbs, 3, "rxe", "verbs")
-SUITES(verbs, 4, "rxe", "verbs")
-SUITES(rdmacm, 2, "rxe", "rdmacm")
-SUITES(rdmacm, 3, "rxe", "rdmacm")
-SUITES(rdmacm, 4, "rxe", "rdmacm")
-SUITES(iwarp, 2, "siw", "rdmacm")
-SUITES(iwarp, 3, "siw", "rdmacm")
-SUITES(iwarp, 4, "siw", "rdmacm")
-SUITES(verbs_and_shm, 2, "rxe", "shm,verbs")
+SUITES(verbs, 2, "rxe", "verbs", BLOCKING)
+SUITES(verbs, 3, "rxe", "verbs", BLOCKING)
+SUITES(verbs, 4, "rxe", "verbs", BLOCKING)
+SUITES(rdmacm, 2, "rxe", "rdmacm", SAMPLE)
+SUITES(rdmacm, 3, "rxe", "rdmacm", SAMPLE)
+SUITES(rdmacm, 4, "rxe", "rdmacm", SAMPLE)
+SUITES(iwarp, 2, "siw", "rdmacm", SAMPLE)
+SUITES(iwarp, 3, "siw", "rdmacm", SAMPLE)
+SUITES(iwarp, 4, "siw", "rdmacm", SAMPLE)
+SUITES(verbs_and_shm, 2, "rxe", "shm,verbs", SAMPLE)
+
+static void run_every_program(const char *path)
+{
+    need_imb_and_osu();
+    boot(3000, "-n 2", test_format(BENCHMARKS "-- " PAIR "--transports %s", path));
+    CHECK_CONTAINS(passed("benchmarks").out, "ok IMB-RMA");
+}
+
+FULL_TEST(rdma_suites, every_program_on_verbs)
+{
+    run_every_program("verbs");
+}
+
+FULL_TEST(rdma_suites, every_program_on_rdmacm)
+{
+    run_every_program("rdmacm");
+}

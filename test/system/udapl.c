@@ -7,7 +7,7 @@
 
 #define ON_UDAPL "mpirun --transports udapl"
 #define TWO_NODES ON_UDAPL " --host node0,node1"
-#define BENCHMARKS "IMB-MPI1 'osu_[!in]*'" /* all but the nonblocking and neighbourhood ones */
+#define BENCHMARKS "IMB-MPI1 osu_mbw_mr osu_allreduce osu_alltoall"
 #define ENTRY(name, interface)                                                                     \
     name " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"" interface " 0\" \"\"\n"
 
