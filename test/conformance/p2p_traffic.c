@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { BATCH = 48, THREADS = 3 };
 
@@ -171,6 +172,30 @@ TEST(p2p_threads, blocked_thread_is_woken_by_a_sibling)
 {
     NEED_THREADS();
     run_threads(pass_token, (int)test_scale(5, 100, 5000));
+}
+
+static void *echo(void *unused)
+{
+    MPI_Recv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Send(&(int){42}, 1, MPI_INT, 0, 2, MPI_COMM_SELF);
+    return unused;
+}
+
+/* Waking the sleeper looks like work to the thread that did it, until the sleeper has the lock. */
+TEST(p2p_threads, waiting_thread_lets_in_the_one_that_it_woke)
+{
+    NEED_THREADS();
+    for (int round = 0; round < 3; round++) {
+        pthread_t sleeper;
+        int answer = 0;
+        MPI_Barrier(WORLD);
+        CHECK_EQ(pthread_create(&sleeper, NULL, echo, NULL), 0);
+        usleep(30000);
+        MPI_Send(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF);
+        MPI_Recv(&answer, 1, MPI_INT, 0, 2, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        pthread_join(sleeper, NULL);
+        CHECK_EQ(answer, 42);
+    }
 }
 
 static void *make_communicators_and_reduce(void *argument)

@@ -142,6 +142,9 @@ static inline void wait_until(bool (*ready)(void *), void *argument)
     while (!ready(argument)) {
         if (weft_progress()) {
             idle.rounds = 0;
+            /* The work may never end unless another thread gets in. */
+            if (weft_unlikely(weft_threaded) && weft_lock_is_wanted() && !ready(argument))
+                yield();
         } else if (!ready(argument)) {
             idle.rounds++;
             rest(&idle, ready, argument);
