@@ -183,10 +183,13 @@ TEST(p2p_requests, persistent_requests_outlive_their_datatype)
 
 TEST(p2p_requests, freed_send_still_arrives)
 {
+    /* It outlives the test: the verbs double watches a buffer until the adapter is done with it. */
+    static char out[LARGE];
+    test_fill(out, LARGE, 3);
     for (int bytes = 0; bytes >= 0; bytes = size_after(bytes)) {
         char *in = test_alloc(bytes);
         MPI_Request request;
-        MPI_Isend(filled(bytes, 3), bytes, MPI_BYTE, NEXT, 0, WORLD, &request);
+        MPI_Isend(out, bytes, MPI_BYTE, NEXT, 0, WORLD, &request);
         MPI_Request_free(&request);
         CHECK(request == MPI_REQUEST_NULL);
         MPI_Recv(in, bytes, MPI_BYTE, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);

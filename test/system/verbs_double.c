@@ -86,12 +86,14 @@ FULL_TEST(verbs_double, conformance_everywhere)
     }
 }
 
+/* Their RPATH leads to the real libraries, so the double is preloaded. */
 FULL_TEST(verbs_double, imb_and_osu)
 {
     need_imb_and_osu();
     for (int nodes = 2; nodes <= 4; nodes++)
         succeeds(nodes, nodes == 3 ? IWARP : TWO_ADAPTERS,
-                 test_format("$TEST_SOURCE/test/run-benchmarks --short IMB-MPI1 'osu_*' -- %s",
+                 test_format("$TEST_SOURCE/test/run-benchmarks --short -- %s -x LD_PRELOAD=$(echo "
+                             "$TEST_BIN/verbs/*.so.1 | tr ' ' :)",
                              launcher(nodes, nodes == 3 ? "rdmacm" : "verbs")));
 }
 
