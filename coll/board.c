@@ -259,7 +259,7 @@ static bool is_over(void *argument)
 static void await(const struct weft_board *board, const _Atomic uint64_t *counter, uint64_t value)
 {
     struct awaited awaited = {board->call, counter, value};
-    for (int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS; spins; spins--)
+    for (int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS; spins; spins--, weft_relax())
         if (is_reached(&awaited))
             return;
     weft_wait_until(is_over, &awaited);

@@ -12,7 +12,7 @@
 
 enum {
     WEFT_CALLS_BEFORE_BOARD = 8,
-    WEFT_BOARD_SPINS = 2000, /* about a microsecond, before the engine does the waiting */
+    WEFT_BOARD_SPINS = 40, /* about a microsecond, before the engine does the waiting */
     WEFT_NOTICES = 256,
     WEFT_NOTICE_DATA = 40,
     WEFT_BOARD_RING = 512 << 10,
@@ -144,9 +144,11 @@ static inline bool weft_notice_spin(const struct weft_board *board,
                                     const struct weft_notice *notice, uint64_t round)
 {
     for (int spins = board->crew->crowded ? 0 : WEFT_BOARD_SPINS; !weft_notice_shows(notice, round);
-         spins--)
+         spins--) {
         if (spins == 0)
             return false;
+        weft_relax();
+    }
     return atomic_load_explicit(&notice->history, memory_order_relaxed) == board->history;
 }
 

@@ -47,6 +47,16 @@ _Atomic uint64_t *weft_node_counter(int receiver, int sender, unsigned which);
  * about to post its receive. */
 extern const struct weft_list *const weft_recent_receives;
 
+/* Between two looks at shared memory. Without it the look that succeeds flushes the pipeline. */
+static inline void weft_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
 /* After a store to shared memory that other ranks may be waiting for:
  *     if (weft_node_has_sleepers()) for each of those ranks: weft_node_wake(rank);
  * No fence is needed: a rank that goes to sleep soon looks again. */

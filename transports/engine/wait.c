@@ -30,15 +30,6 @@ struct idleness {
     long nap_us;
 };
 
-static inline void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 /* Above 0 while yields have lately let something else run here: another job, or other threads. */
 static unsigned competition;
 
@@ -115,7 +106,7 @@ __attribute__((noinline)) static void rest(struct idleness *idle, bool (*ready)(
     }
     if (idle->rounds < SPINS) {
         if (spins)
-            relax();
+            weft_relax();
         else
             yield();
         return;
@@ -127,7 +118,7 @@ __attribute__((noinline)) static void rest(struct idleness *idle, bool (*ready)(
     }
     uint64_t waited = now - idle->since_ns;
     if (spins && waited < SPIN_NS)
-        relax();
+        weft_relax();
     else if (now < shun_yields_until_ns ||
              waited > (weft_node.crowded ? CROWDED_YIELD_NS : YIELD_NS))
         nap(idle, ready, argument);
