@@ -16,7 +16,8 @@ enum way {
 
 enum {
     MAX_SPLIT_CHUNK = 256 << 10,
-    PATIENCE_NS = 30000, /* after this a silent sender is taken to be computing */
+    PATIENCE_NS = 30000,     /* after this a silent sender is taken to be computing */
+    IDLE_PATIENCE_NS = 3000, /* before its first chunk, for a receiver with nothing else to do */
     SCATTERED_PATIENCE_NS = 3000000,
     SIZE_CLASSES = 32
 };
@@ -246,8 +247,13 @@ static bool sender_is_silent(const struct weft_across *across, struct reading *r
         reading->heard_bytes = reading->transfer->moved_by_sender;
         reading->heard_ns = now;
     }
+    /* Reading holds up this rank's own stream, which would make it look silent in turn. */
+    bool has_other_work = reading->heard_bytes > 0 || reading->transfer->peer->pump.scheduled ||
+                          reading->queue.next != &across->readings;
     return now - weft_max(reading->heard_ns, across->last_end_ns) >
-           (reading->offer.flags & WEFT_OFFER_SCATTERED ? SCATTERED_PATIENCE_NS : PATIENCE_NS);
+           (reading->offer.flags & WEFT_OFFER_SCATTERED ? SCATTERED_PATIENCE_NS
+            : has_other_work                            ? PATIENCE_NS
+                                                        : IDLE_PATIENCE_NS);
 }
 
 static void finish(struct weft_across *across, struct reading *reading)
