@@ -28,6 +28,7 @@ void weft_trial_record(struct weft_trial *trial, double cost)
 {
     const double clear_win = 0.93;
     const double surprise = 1.5;
+    const double rout = 1.25;
     int run = trial->records++;
     if (run >= 2 * RUNS) {
         trial->surprises =
@@ -42,6 +43,10 @@ void weft_trial_record(struct weft_trial *trial, double cost)
     if (trial->records < 2 * RUNS)
         return;
     trial->preferred = trial->cost[1] < clear_win * trial->cost[0];
-    if (trial->length < MAX_LENGTH)
-        trial->length = trial->length ? 2 * trial->length : MIN_LENGTH;
+    /* After a rout, another trial would be dear and would tell little. */
+    bool is_rout = trial->cost[!trial->preferred] > rout * trial->cost[trial->preferred];
+    if (trial->length == 0)
+        trial->length = is_rout ? MAX_LENGTH / 4 : MIN_LENGTH;
+    else if (trial->length < MAX_LENGTH)
+        trial->length *= 2;
 }
