@@ -92,6 +92,15 @@ static int picks_of_second(struct weft_trial *trial, int picks, double first, do
     return count;
 }
 
+TEST(trial, starts_with_the_winner_of_a_like_one_and_then_judges_for_itself)
+{
+    struct weft_trial first = {0}, second = {0};
+    picks_of_second(&first, 50, 3, 1);
+    weft_trial_inherit(&second, &first);
+    CHECK_EQ(picks_of_second(&second, 20, 1, 3), 20);
+    CHECK(picks_of_second(&second, 500, 1, 3) < 50);
+}
+
 TEST(trial, follows_the_faster_way_as_costs_change)
 {
     struct weft_trial trial = {0};

@@ -145,6 +145,9 @@ static void choose_way(struct weft_across *across, struct reading *reading)
     if (!transfer->op->buffer.layout && !(reading->offer.flags & WEFT_OFFER_SCATTERED)) {
         size_t class = weft_min(SIZE_CLASSES - 1, 63 - (size_t)__builtin_clzll(transfer->bytes));
         reading->trial = &across->trials[class];
+        /* A program may send only a few very long messages, and should not spend them on trials. */
+        for (size_t shorter = class; reading->trial->picks == 0 && shorter-- > 0;)
+            weft_trial_inherit(reading->trial, &across->trials[shorter]);
         reading->way = weft_trial_pick(reading->trial);
     }
     reading->chunk = reading->way == STREAM

@@ -180,7 +180,7 @@ static void store_data(const struct weft_transfer *transfer, size_t offset, cons
     /* Virtual machines report the last level for the whole socket, so scale the second. */
     static long cache_bytes;
     if (cache_bytes == 0)
-        cache_bytes = 32 * sysconf(_SC_LEVEL2_CACHE_SIZE);
+        cache_bytes = 16 * sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (!to->layout && cache_bytes > 0 && transfer->bytes >= (size_t)cache_bytes && bytes > 64) {
         size_t head = -((uintptr_t)to->base + offset) % 64;
         size_t done = head + (bytes - head) / 64 * 64;

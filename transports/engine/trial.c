@@ -14,6 +14,15 @@ static bool is_due(const struct weft_trial *trial)
     return trial->records >= 2 * RUNS && trial->picks >= length && trial->picks >= MIN_LENGTH;
 }
 
+void weft_trial_inherit(struct weft_trial *trial, const struct weft_trial *from)
+{
+    if (trial->picks == 0 && from->length > MIN_LENGTH)
+        *trial = (struct weft_trial){.preferred = from->preferred,
+                                     .picks = 2 * RUNS,
+                                     .records = 2 * RUNS,
+                                     .length = MIN_LENGTH};
+}
+
 unsigned weft_trial_pick(struct weft_trial *trial)
 {
     if (is_due(trial))
@@ -43,8 +52,9 @@ void weft_trial_record(struct weft_trial *trial, double cost)
     if (trial->records < 2 * RUNS)
         return;
     trial->preferred = trial->cost[1] < clear_win * trial->cost[0];
-    /* After a rout, another trial would be dear and would tell little. */
-    bool is_rout = trial->cost[!trial->preferred] > rout * trial->cost[trial->preferred];
+    /* Way 0 meets the page faults of a first use. If it wins by far even so, the matter is settled.
+     */
+    bool is_rout = trial->cost[1] > rout * trial->cost[0];
     if (trial->length == 0)
         trial->length = is_rout ? MAX_LENGTH / 4 : MIN_LENGTH;
     else if (trial->length < MAX_LENGTH)

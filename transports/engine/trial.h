@@ -12,6 +12,9 @@ struct weft_trial {
     double cost[2];     /* the least that each way took in this trial */
 };
 
+/* An unused trial takes the winner of a like one that is settled, and is put off for a while. */
+void weft_trial_inherit(struct weft_trial *trial, const struct weft_trial *from);
+
 /* Gives 0 or 1. Each pick's cost must be recorded, in the order of the picks. */
 unsigned weft_trial_pick(struct weft_trial *trial);
 void weft_trial_record(struct weft_trial *trial, double cost);
