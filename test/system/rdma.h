@@ -1,4 +1,4 @@
-/* Shared by the tests of the verbs and rdmacm paths. */
+/* Shared by the tests of the RDMA paths. */
 #ifndef WEFT_TEST_SYSTEM_RDMA_H
 #define WEFT_TEST_SYSTEM_RDMA_H
 
@@ -23,6 +23,20 @@ static inline void need_imb_and_osu(void)
 {
     NEED(run(900, "$TEST_SOURCE/test/peers intel mvapich").status == 0,
          "IMB and OSU, which test/peers installs with micromamba");
+}
+
+/* Of a step of a script that ran in guests. */
+static inline struct outcome outcome_of(const char *step)
+{
+    return run(5, "cat %s.out; cat %s.err >&2; exit $(cat %s.status || echo 125)", step, step,
+               step);
+}
+
+static inline struct outcome passed(const char *step)
+{
+    struct outcome outcome = outcome_of(step);
+    CHECK_MSG(outcome.status == 0, "step %s ended with status %d", step, outcome.status);
+    return outcome;
 }
 
 /* What --report says that a host received on a rail; 0 if it has no such line. */

@@ -31,19 +31,6 @@ static void boot(int seconds, const char *options, const char *script)
            seconds, options);
 }
 
-static struct outcome outcome_of(const char *step)
-{
-    return run(5, "cat %s.out; cat %s.err >&2; exit $(cat %s.status || echo 125)", step, step,
-               step);
-}
-
-static struct outcome passed(const char *step)
-{
-    struct outcome outcome = outcome_of(step);
-    CHECK_MSG(outcome.status == 0, "step %s ended with status %d", step, outcome.status);
-    return outcome;
-}
-
 static void check_shares(const char *step, const char *path)
 {
     struct outcome outcome = passed(step);

@@ -1,9 +1,6 @@
 /* The real libdat2 and its providers, on the kernel's software RDMA devices. A boot is slow, so
  * each runs many steps, and then all their outputs are checked. */
-#include "config.h"
-#include "test/harness/command.h"
-
-#include <stdlib.h>
+#include "test/system/rdma.h"
 
 #define ON_UDAPL "mpirun --transports udapl"
 #define TWO_NODES ON_UDAPL " --host node0,node1"
@@ -35,19 +32,6 @@ static void boot(int seconds, const char *options, const char *script)
            "$TEST_SOURCE/test/rdma-vm -t %d -m 1024 -e TEST_BIN -e TEST_SOURCE -e TEST_PREFIX %s "
            "bash script",
            seconds, options);
-}
-
-static struct outcome outcome_of(const char *step)
-{
-    return run(5, "cat %s.out; cat %s.err >&2; exit $(cat %s.status || echo 125)", step, step,
-               step);
-}
-
-static struct outcome passed(const char *step)
-{
-    struct outcome outcome = outcome_of(step);
-    CHECK_MSG(outcome.status == 0, "step %s ended with status %d", step, outcome.status);
-    return outcome;
 }
 
 static long long bytes_on(const char *step, const char *host, const char *rail)
