@@ -2,6 +2,7 @@
  * judges is printed as "LABEL VALUE". */
 #include <dirent.h>
 #include <limits.h>
+#include <malloc.h>
 #include <mpi.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -337,16 +338,23 @@ static void random_round(unsigned *seed)
     free(data);
 }
 
+/* Without what malloc keeps of a burst of early messages, which depends on timing. */
+static long kib_in_use(void)
+{
+    malloc_trim(0);
+    return status_kib("VmRSS:");
+}
+
 static void endure(long rounds)
 {
     unsigned seed = 1;
     for (long i = 0; i < rounds / 4; i++)
         random_round(&seed);
-    long memory = status_kib("VmRSS:"), descriptors = count_descriptors();
+    long memory = kib_in_use(), descriptors = count_descriptors();
     for (long i = 0; i < rounds; i++)
         random_round(&seed);
     require(count_descriptors() == descriptors, "no descriptor is left open");
-    printf("growth_kib %ld\n", status_kib("VmRSS:") - memory);
+    printf("growth_kib %ld\n", kib_in_use() - memory);
 }
 
 /* Rank 1 writes its pid to the file "busy" once traffic flows, and aborts if given a code. */
