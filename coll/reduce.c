@@ -315,9 +315,9 @@ bool weft_do_reduce(struct weft_step *step, struct weft_crew *crew, const char *
         weft_board_reduce(board, in, out, bytes, root);
         return true;
     }
-    if (bytes < (crew->size == 2 ? LARGE_PAIR : LARGE)
-            ? !(crew->local && bytes && weft_is_worth_sharing(reduction_of(step), bytes))
-            : !reduction_of(step)->unit)
+    bool is_large = bytes >= (crew->size == 2 ? LARGE_PAIR : LARGE) ||
+                    (crew->local && weft_is_worth_sharing(reduction_of(step), bytes));
+    if (!is_large || !reduction_of(step)->unit)
         return reduce_whole(step, crew, in, out, bytes, root);
     bool has_pairs = crew->size != 1 << crew->tree.height;
     if (crew->size <= FEW_MEMBERS || crew->crowded ||
